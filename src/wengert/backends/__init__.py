@@ -1,0 +1,1 @@
+"""Ways to run a program: on NumPy, or as native code."""

@@ -1,0 +1,43 @@
+"""Rough estimates of how long a program takes to run and to compile."""
+
+from collections.abc import Sequence
+
+from wengert.ir import Block, Const, Op, walk
+from wengert.primitives.buffers import Update
+from wengert.primitives.control import Loop
+from wengert.primitives.linear_maps import Matmul
+
+_GUESSED_TRIPS = 100
+
+
+def work(ops: Sequence[Op], per_operation: float) -> float:
+    """Elements touched, with each operation charged `per_operation` more."""
+    total = 0.0
+    for op in ops:
+        if isinstance(op.primitive, Loop):
+            trips = op.operands[0]
+            count = int(trips.value) if isinstance(trips, Const) else _GUESSED_TRIPS
+            count = min(count, _GUESSED_TRIPS) if op.primitive.exits and count > 2**40 else count
+            total += count * work(op.blocks[0].ops, per_operation)
+        elif op.blocks:
+            total += max(work(arm.ops, per_operation) for arm in op.blocks)
+        elif isinstance(op.primitive, Update):
+            total += per_operation + op.operands[1].type.estimated_size()
+        else:
+            size = max((y.type.estimated_size() for y in op.results), default=0)
+            if isinstance(op.primitive, Matmul) and isinstance(k := op.operands[0].shape[-1], int):
+                size += size * k // 32
+            total += per_operation + size
+    return total
+
+
+def interpreting_seconds(program: Block) -> float:
+    return 1e-9 * work(program.ops, per_operation=2000)
+
+
+def operation_count(program: Block) -> int:
+    return sum(1 for _ in walk(program.ops))
+
+
+def compiling_seconds(program: Block) -> float:
+    return 0.03 + 1e-3 * operation_count(program)

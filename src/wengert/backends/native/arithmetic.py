@@ -1,0 +1,184 @@
+"""Elementwise primitives in registers, with NumPy's results at the edges of their domains."""
+
+import math
+import operator
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from wengert.backends.native import vector_math as vm
+from wengert.backends.native.addressing import Complex, Number, choose
+from wengert.backends.native.code import Value
+from wengert.primitives.elementwise import real_dtype
+
+Formula = Callable[..., Number]
+
+
+def _maximum(a: Value, b: Value) -> Value:
+    return ((a > b) | a.differs(a)).select(a, b)  # A NaN on either side comes through.
+
+
+def _minimum(a: Value, b: Value) -> Value:
+    return ((a < b) | a.differs(a)).select(a, b)
+
+
+def _sign(x: Value) -> Value:
+    return (x > 0).select(x.like(1), (x < 0).select(x.like(-1), abs(x)))
+
+
+def _signbit(x: Value) -> Value:
+    return x.bits(f"i{x.dtype.itemsize}") < 0
+
+
+def _float_divmod(a: Value, b: Value) -> tuple[Value, Value]:
+    rest = vm.libm("fmod", a, b)
+    wrong_side = rest.differs(0) & ((rest < 0) ^ (b < 0))
+    quotient = ((a - rest) / b).intrinsic("roundeven")
+    quotient = wrong_side.select(quotient - 1, quotient)
+    quotient = quotient.equals(0).select(a.like(0).intrinsic("copysign", a / b), quotient)
+    rest = wrong_side.select(rest + b, rest.intrinsic("copysign", b))
+    return b.equals(0).select(a / b, quotient), rest
+
+
+def _truncated_divmod(a: Value, b: Value) -> tuple[Value, Value]:
+    # The processor traps on a zero divisor, and on the lowest integer over -1. NumPy does not.
+    traps = b.equals(0) | b.equals(-1) if b.dtype.kind == "i" else b.equals(0)
+    divisor = traps.select(1, b)
+    return traps.select(a * b, a / divisor), a % divisor
+
+
+def _integer_divmod(a: Value, b: Value) -> tuple[Value, Value]:
+    quotient, rest = _truncated_divmod(a, b)
+    wrong_side = rest.differs(0) & ((rest < 0) ^ (b < 0))
+    return wrong_side.select(quotient - 1, quotient), wrong_side.select(rest + b, rest)
+
+
+def _shift(direction: Callable[[Value, Value], Value], a: Value, count: Value) -> Value:
+    bits = 8 * a.dtype.itemsize
+    furthest = direction(direction(a, a.like(bits - 1)), a.like(1))
+    return count.below(bits).select(direction(a, count & (bits - 1)), furthest)
+
+
+def _expit(x: Value) -> Value:
+    return 1 / (1 + vm.exp(-x))
+
+
+def _sech_squared(x: Value) -> Value:
+    e = vm.exp(-2 * abs(x))
+    return 4 * e / ((1 + e) * (1 + e))
+
+
+def _logaddexp(a: Value, b: Value) -> Value:
+    apart = _maximum(a, b) + vm.log1p(vm.exp(-abs(a - b)))
+    return a.equals(b).select(a + math.log(2), apart)
+
+
+def _complex_multiply(z: Complex, w: Complex) -> Complex:
+    return Complex(z.re * w.re - z.im * w.im, z.re * w.im + z.im * w.re)
+
+
+def _complex_divide(z: Complex, w: Complex) -> Number:
+    # Smith's method: divide through by the larger part of w, so that nothing overflows.
+    wide = abs(w.re) >= abs(w.im)
+    large, small = wide.select(w.re, w.im), wide.select(w.im, w.re)
+    p, q = wide.select(z.re, z.im), wide.select(z.im, z.re)
+    ratio = small / large
+    scale = 1 / (large + small * ratio)
+    cross = wide.select(q - p * ratio, p * ratio - q)
+    quotient = Complex((p + q * ratio) * scale, cross * scale)
+    return choose(large.equals(0), Complex(z.re / abs(large), z.im / abs(large)), quotient)
+
+
+def _complex_exp(z: Complex) -> Complex:
+    size = vm.exp(z.re)
+    return Complex(size * vm.cos(z.im), z.im.equals(0).select(z.im, size * vm.sin(z.im)))
+
+
+def _intrinsic(name: str) -> Formula:
+    return lambda x, *rest: x.intrinsic(name, *rest)
+
+
+_ANY_REAL: dict[str, Formula] = {
+    "add": operator.add,
+    "subtract": operator.sub,
+    "multiply": operator.mul,
+    "negative": operator.neg,
+    "absolute": abs,
+    "maximum": _maximum,
+    "minimum": _minimum,
+    "sign": _sign,
+    "equal": Value.equals,
+    "not_equal": Value.differs,
+    "less": operator.lt,
+    "less_equal": operator.le,
+    "select": choose,
+}
+_INTEGER: dict[str, Formula] = _ANY_REAL | {
+    "floor_divide": lambda a, b: _integer_divmod(a, b)[0],
+    "remainder": lambda a, b: _integer_divmod(a, b)[1],
+    "fmod": lambda a, b: _truncated_divmod(a, b)[1],
+    "invert": operator.invert,
+    "bitwise_and": operator.and_,
+    "bitwise_or": operator.or_,
+    "bitwise_xor": operator.xor,
+    "left_shift": partial(_shift, operator.lshift),
+    "right_shift": partial(_shift, operator.rshift),
+}
+_BOOLEAN: dict[str, Formula] = _INTEGER | {"add": operator.or_, "multiply": operator.and_}
+_LIBM = {
+    "arcsin": "asin", "arccos": "acos", "arctan": "atan", "arctan2": "atan2", "arcsinh": "asinh",
+    "arccosh": "acosh", "arctanh": "atanh", "gamma": "tgamma", "gammaln": "lgamma",
+    **{name: name for name in "tan sinh cosh cbrt exp2 log2 log10 erf erfc fmod nextafter".split()},
+}  # fmt: skip
+_FLOAT: dict[str, Formula] = _ANY_REAL | {
+    "divide": operator.truediv,
+    "floor_divide": lambda a, b: _float_divmod(a, b)[0],
+    "remainder": lambda a, b: _float_divmod(a, b)[1],
+    "signbit": _signbit,
+    "isfinite": lambda x: abs(x) < math.inf,
+    "complex": Complex,
+    "length": _intrinsic("sqrt"),
+    "rint": _intrinsic("roundeven"),
+    "expit": _expit,
+    "sech2": _sech_squared,
+    "logaddexp": _logaddexp,
+    **{name: _intrinsic(name) for name in ("sqrt", "floor", "ceil", "trunc", "copysign")},
+    **{name: partial(vm.libm, symbol) for name, symbol in _LIBM.items()},
+    **{name: getattr(vm, name) for name in "exp expm1 log log1p sin cos tanh power hypot".split()},
+}
+_COMPLEX: dict[str, Formula] = {
+    "add": lambda z, w: Complex(z.re + w.re, z.im + w.im),
+    "subtract": lambda z, w: Complex(z.re - w.re, z.im - w.im),
+    "multiply": _complex_multiply,
+    "divide": _complex_divide,
+    "negative": lambda z: Complex(-z.re, -z.im),
+    "conj": lambda z: Complex(z.re, -z.im),
+    "real": lambda z: z.re,
+    "imag": lambda z: z.im,
+    "absolute": lambda z: vm.hypot(z.re, z.im),
+    "exp": _complex_exp,
+    "equal": lambda z, w: z.re.equals(w.re) & z.im.equals(w.im),
+    "not_equal": lambda z, w: z.re.differs(w.re) | z.im.differs(w.im),
+    "isfinite": lambda z: (abs(z.re) < math.inf) & (abs(z.im) < math.inf),
+    "select": choose,
+}
+_BY_KIND = {"b": _BOOLEAN, "i": _INTEGER, "u": _INTEGER, "f": _FLOAT, "c": _COMPLEX}
+
+
+def has_formula(name: str, dtype: np.dtype[Any]) -> bool:
+    """Whether a primitive has native code for operands of a dtype. The others call NumPy."""
+    return name in _BY_KIND[dtype.kind]
+
+
+def apply(name: str, dtype: np.dtype[Any], operands: Sequence[Number]) -> Number:
+    return _BY_KIND[dtype.kind][name](*operands)
+
+
+def convert(number: Number, dtype: np.dtype[Any]) -> Number:
+    part = real_dtype(dtype)
+    if isinstance(number, Complex):
+        return Complex(number.re.to(part), number.im.to(part))
+    value = number.to(part)
+    return Complex(value, value.like(0)) if dtype.kind == "c" else value

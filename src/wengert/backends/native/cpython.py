@@ -1,0 +1,59 @@
+"""What native code assumes of CPython and NumPy, checked when this module is imported."""
+
+import ctypes
+from typing import Any
+
+import numpy as np
+
+METH_FASTCALL = 0x80
+ARRAY_DATA = object.__basicsize__  # Offsets into an ndarray.
+ARRAY_FLAGS = ARRAY_DATA + 48
+CONTIGUOUS_AND_ALIGNED = 0x101
+_PYARRAY_EMPTY = 184  # Its place in NumPy's table of C functions.
+
+
+def _api(name: str, result: Any, *arguments: Any) -> Any:
+    """A private prototype: the attributes of `ctypes.pythonapi` are shared with everyone."""
+    return ctypes.PYFUNCTYPE(result, *arguments)((name, ctypes.pythonapi))
+
+
+def api_address(name: str) -> int:
+    return ctypes.cast(getattr(ctypes.pythonapi, name), ctypes.c_void_p).value or 0
+
+
+def capsule_pointer(capsule: object) -> int:
+    name = _api("PyCapsule_GetName", ctypes.c_char_p, ctypes.py_object)(capsule)
+    get = _api("PyCapsule_GetPointer", ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)
+    return int(get(capsule, name))
+
+
+def empty_array_address() -> int:
+    table = capsule_pointer(np._core._multiarray_umath._ARRAY_API)  # type: ignore[attr-defined]
+    return ctypes.c_void_p.from_address(table + 8 * _PYARRAY_EMPTY).value or 0
+
+
+class MethodDefinition(ctypes.Structure):
+    _fields_ = (
+        ("name", ctypes.c_char_p),
+        ("function", ctypes.c_void_p),
+        ("flags", ctypes.c_int),
+        ("doc", ctypes.c_char_p),
+    )
+
+
+def new_builtin(definition: MethodDefinition, owner: object) -> Any:
+    """A builtin function that keeps `owner` alive. The owner must hold the definition."""
+    make = _api("PyCFunction_NewEx", *[ctypes.py_object, ctypes.c_void_p] * 2)
+    return make(ctypes.addressof(definition), owner, None)
+
+
+def _layouts_are_as_assumed() -> bool:
+    probe = np.zeros((2, 3))[:, ::2]
+    if ctypes.sizeof(ctypes.c_void_p) != 8:
+        return False
+    data = ctypes.c_void_p.from_address(id(probe) + ARRAY_DATA).value
+    flags = ctypes.c_int.from_address(id(probe) + ARRAY_FLAGS).value
+    return data == probe.ctypes.data and flags == probe.flags.num
+
+
+LAYOUTS_ARE_AS_ASSUMED = _layouts_are_as_assumed()

@@ -1,0 +1,97 @@
+"""Rewrites that suit native code: small products as loops, and views beside their readers."""
+
+from collections.abc import Sequence
+
+from wengert.backends.native.fusion import VIEWS
+from wengert.ir import (
+    Atom,
+    Block,
+    Const,
+    Op,
+    Scope,
+    Var,
+    build,
+    current,
+    emit,
+    located,
+    substitute,
+)
+from wengert.primitives.linear_maps import Matmul
+from wengert.primitives.structure import Sum, broadcast, reshape, uniform_value
+from wengert.primitives.transcendental import power
+from wengert.transforms.dataflow import prune
+
+_LARGEST_INLINE_PRODUCT = 16**3  # Multiplications. Above this, BLAS repays the cost of a call.
+_LARGEST_EXPANDED_POWER = 12
+
+
+def lower(program: Block) -> Block:
+    env: dict[Atom, Atom] = {}
+    with Scope() as scope, located(None):
+        _lower(program.ops, env)
+    return prune(Block(program.params, scope.ops, substitute(program.results, env)))
+
+
+def _lower(ops: Sequence[Op], env: dict[Atom, Atom]) -> None:
+    for op in ops:
+        operands = substitute(op.operands, env)
+        blocks = [_lower_block(block, operands, env) for block in op.blocks]
+        current.location = op.location
+        result = None
+        if isinstance(op.primitive, Matmul):
+            result = _inline_product(*operands)
+        elif op.primitive is power:
+            result = _repeated_product(*operands)
+        env.update(zip(op.results, [result] if result else emit(op.primitive, operands, blocks)))
+
+
+def _lower_block(block: Block, operands: Sequence[Atom], outer: dict[Atom, Atom]) -> Block:
+    def body(*params: Atom) -> list[Atom]:
+        # An array that crosses into a block must be in memory. A view is better made again.
+        env: dict[Atom, Atom] = {x: _view_again(outer.get(x, x)) for x in block.free}
+        env.update(zip(block.params, params))
+        _lower(block.ops, env)
+        return substitute(block.results, env)
+
+    return build([x.type for x in operands] if block.params else [], body)
+
+
+def _view_again(x: Atom) -> Atom:
+    if isinstance(x, Var) and x.shape and x.op and isinstance(x.op.primitive, VIEWS):
+        source, *rest = x.op.operands
+        if source.type.estimated_size() <= x.type.estimated_size() and x.type.is_static:
+            if x.op.primitive.name != "transpose":
+                return x.op.primitive(_view_again(source), *rest)
+    return x
+
+
+def _inline_product(a: Atom, b: Atom) -> Atom | None:
+    """A product as a sum of elementwise products, which fuses with its neighbours."""
+    *stack, m, k = a.shape
+    n = b.shape[-1]
+    is_small = all(isinstance(size, int) for size in (m, k, n)) and (
+        m * k * n <= _LARGEST_INLINE_PRODUCT  # type: ignore[operator]
+    )
+    if a.is_inexact and not is_small and 1 not in (m, k, n):
+        return None
+    s = len(stack)
+    outer = list(range(s))
+    if n == 1:  # Leave the last axis to the sum, which then runs along rows of `a`.
+        terms = a * broadcast(reshape(b, (*stack, k)), a.shape, [*outer, s + 1])
+        return reshape(Sum((s + 1,))(terms), (*stack, m, n))
+    shape = (*stack, m, k, n)
+    terms = broadcast(a, shape, [*outer, s, s + 1]) * broadcast(b, shape, [*outer, s + 1, s + 2])
+    return Sum((s + 1,))(terms)
+
+
+def _repeated_product(x: Atom, exponent: Atom) -> Atom | None:
+    p = uniform_value(exponent) or exponent
+    if not isinstance(p, Const) or p.fill is None or p.fill.imag or not p.fill.real.is_integer():
+        return None
+    n = int(p.fill.real)
+    if not 0 < abs(n) <= _LARGEST_EXPANDED_POWER or (n < 0 and not x.is_inexact):
+        return None
+    base = result = x if n > 0 else 1 / x
+    for bit in bin(abs(n))[3:]:
+        result = result * result * base if bit == "1" else result * result
+    return result

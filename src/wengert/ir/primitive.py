@@ -1,0 +1,92 @@
+"""What a primitive operation must provide."""
+
+from __future__ import annotations
+
+import enum
+import re
+from collections.abc import Callable, Sequence
+from typing import Any, Protocol
+
+from wengert.ir.program import ArrayType, Atom, Op
+
+
+class Effect(enum.IntEnum):
+    NONE = 0
+    CHECK = 1  # May stop the program. It is kept even if unused, and is harmless to repeat.
+    WORLD = 2  # Calls Python. It must run exactly once, in order.
+
+
+class Bailout(Exception):
+    """Raised out of a running program whose assumptions do not hold for these inputs."""
+
+    def __init__(self, primitive: Primitive, witnesses: Sequence[Any] = ()) -> None:
+        self.primitive = primitive
+        self.witnesses = witnesses
+
+
+class Cotangents(Protocol):
+    """Where a transpose rule sends the cotangents of its operands."""
+
+    def wants(self, operand: Atom) -> bool:
+        """Whether the operation is linear in this operand, and its cotangent is needed."""
+
+    def add(self, operand: Atom, cotangent: Callable[[], Atom]) -> None:
+        """Add a contribution, which is computed only if it is wanted."""
+
+    def update(self, operand: Atom, change: Callable[[Atom], Atom]) -> None:
+        """Replace the sum so far by `change(sum)`: a small contribution to a large array."""
+
+
+class Primitive:
+    """An operation together with its rules. Instances are hashable and hold static parameters.
+
+    Rules emit operations into the current scope. Reverse mode is derived from `jvp` and
+    `transpose`, the latter under the pairing Re Σ w·v, so that it never conjugates.
+    """
+
+    effect: Effect = Effect.NONE
+    differentiable: bool = True  # False where the result is constant between jumps.
+    moves_data: bool = False  # True if it only copies and adds up its inexact operands.
+    foldable: bool = True  # Whether constant operands make a constant result.
+
+    @property
+    def name(self) -> str:
+        return re.sub(r"(?<!^)(?=[A-Z])", "_", type(self).__name__).lower()
+
+    def result_type(self, *operands: Any, **_: Any) -> ArrayType:
+        """Check the operands and give the type of the result."""
+        raise NotImplementedError
+
+    def result_types(self, *operands: Atom) -> Sequence[ArrayType]:
+        """Overridden instead of `result_type` where there is not exactly one result."""
+        return (self.result_type(*operands),)
+
+    def evaluate(self, *values: Any, **_: Any) -> Any:
+        """The result in NumPy. It may be a view of an operand, but must not write to one."""
+        raise NotImplementedError
+
+    def evaluate_all(self, *values: Any) -> Sequence[Any]:
+        """Overridden instead of `evaluate` where there is not exactly one result."""
+        return (self.evaluate(*values),)
+
+    def simplify(self, *operands: Any, **_: Any) -> Atom | None:
+        """A cheaper way to the same result, if the operands allow one."""
+        return None
+
+    def jvp(self, op: Op, *tangents: Any, **_: Any) -> Atom | None:
+        """The tangent of the result. A tangent of None is zero, and at least one is not."""
+        raise NotImplementedError(f"{self.name} has no JVP")
+
+    def transpose(self, op: Op, cotangent: Atom, into: Cotangents) -> None:
+        raise NotImplementedError(f"{self.name} is not linear")
+
+    def batch(self, operands: Sequence[Atom], batched: Sequence[bool], size: int) -> Atom | None:
+        """The result with a leading batch axis, as `batched` operands have. None asks for a loop."""
+        return None
+
+    def __call__(self, *operands: Any) -> Atom:
+        (result,) = builder.emit(self, operands)
+        return result
+
+
+from wengert.ir import builder  # noqa: E402  (the builder and primitives refer to each other)

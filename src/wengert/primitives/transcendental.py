@@ -1,0 +1,163 @@
+"""Powers, exponentials, trigonometry and special functions.
+
+Each derivative is written in the form that stays accurate and finite over the whole range.
+"""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from wengert.ir import Atom
+from wengert.primitives.elementwise import (
+    Elementwise,
+    Partial,
+    equal,
+    isinf,
+    select,
+)
+from wengert.primitives.structure import full, is_filled_with
+
+
+def _numpy(ufunc: np.ufunc, *partials: Partial) -> Elementwise:
+    return Elementwise(ufunc.__name__, ufunc, *partials, costly=True)
+
+
+def _scipy(name: str) -> Callable[..., Any]:
+    def function(*values: Any) -> Any:
+        import scipy.special  # Slow to import, and most programs never need it.
+
+        return np.asarray(getattr(scipy.special, name)(*values), values[-1].dtype)
+
+    return function
+
+
+class _Power(Elementwise):
+    def simplify(self, x: Atom, p: Atom) -> Atom | None:
+        if is_filled_with(p, 0):
+            return full(x.shape, 1, x.dtype)
+        if is_filled_with(p, 1):
+            return x
+        if is_filled_with(p, 2):
+            return x * x
+        if x.is_inexact and is_filled_with(p, -1):
+            return 1 / x
+        if x.is_inexact and is_filled_with(p, 0.5):
+            return sqrt(x)
+        return super().simplify(x, p)
+
+
+def _power_base(t: Atom, y: Atom, x: Atom, p: Atom) -> Atom:
+    # x**0 is constant even at x = 0, where p x**(p-1) would be 0 * inf.
+    return t * (p * power(x, select(equal(p, 0) & equal(x, 0), 1, p - 1)))
+
+
+def _power_exponent(t: Atom, y: Atom, x: Atom, p: Atom) -> Atom:
+    # 0**p is constant for p > 0, where y log(x) would be 0 * inf.
+    return t * (y * log(select(equal(x, 0) & equal(y, 0), 1, x)))
+
+
+def _over_length(t: Atom, length: Atom, x: Atom) -> Atom:
+    """t x / length, and 0 at the origin, where a length has its kink."""
+    at_origin = equal(length, 0)
+    return select(at_origin, 0, t * (x / select(at_origin, 1, length)))
+
+
+def _length_partial(t: Atom, y: Atom, x: Atom) -> Atom:
+    return _over_length(t, y, full(y.shape, 0.5, y.dtype))
+
+
+def _angle_slope(x: Atom, a: Atom, b: Atom) -> Atom:
+    length = hypot(a, b)  # a² + b² overflows and underflows sooner than the result.
+    return x / length / length
+
+
+def _softmax_share(t: Atom, a: Atom, b: Atom) -> Atom:
+    return t * expit(select(isinf(a) & equal(a, b), 0, a - b))
+
+
+def _sech_squared(x: Any) -> Any:
+    e = np.exp(-2 * np.where(np.real(x) < 0, -x, x))
+    return 4 * e / ((1 + e) * (1 + e))
+
+
+def _sinc_derivative(order: Any, x: Any) -> Any:
+    """The derivative of sin(x)/x of a given order, which is the same for every element."""
+    n = int(np.real(order).flat[0]) if np.size(order) else 0
+    near = np.abs(x) < 1 + n / 2
+    far, close = np.where(near, 1, x), np.where(near, x, 0)
+    # Differentiating x f = sin(x) k times gives x f⁽ᵏ⁾ = sin⁽ᵏ⁾(x) - k f⁽ᵏ⁻¹⁾, which cancels near 0.
+    cycle = np.sin(far), np.cos(far), -np.sin(far), -np.cos(far)
+    recurrence = cycle[0] / far
+    for k in range(1, n + 1):
+        recurrence = (cycle[k % 4] - k * recurrence) / far
+    series = sum(
+        (-1) ** ((m + n) // 2) / (math.factorial(m) * (m + n + 1)) * close**m
+        for m in reversed(range(n % 2, 24 + 2 * n, 2))
+    )
+    return np.where(near, series, recurrence)
+
+
+power = _Power("power", np.power, _power_base, _power_exponent, costly=True)
+sqrt = Elementwise("sqrt", np.sqrt, lambda t, y, x: t * (0.5 / y), costly=True)
+# The square root of a sum of squares: a norm, whose derivative at 0 is taken to be 0.
+length = Elementwise("length", np.sqrt, _length_partial, costly=True)
+cbrt = _numpy(np.cbrt, lambda t, y, x: t / (3 * y * y))
+hypot = _numpy(
+    np.hypot, lambda t, y, a, b: _over_length(t, y, a), lambda t, y, a, b: _over_length(t, y, b)
+)
+
+exp = _numpy(np.exp, lambda t, y, x: t * y)
+exp2 = _numpy(np.exp2, lambda t, y, x: t * (y * math.log(2)))
+expm1 = _numpy(np.expm1, lambda t, y, x: t * exp(x))
+log = _numpy(np.log, lambda t, y, x: t / x)
+log2 = _numpy(np.log2, lambda t, y, x: t / (x * math.log(2)))
+log10 = _numpy(np.log10, lambda t, y, x: t / (x * math.log(10)))
+log1p = _numpy(np.log1p, lambda t, y, x: t / (1 + x))
+logaddexp = _numpy(
+    np.logaddexp,
+    lambda t, y, a, b: _softmax_share(t, a, b),
+    lambda t, y, a, b: _softmax_share(t, b, a),
+)
+
+sin = _numpy(np.sin, lambda t, y, x: t * cos(x))
+cos = _numpy(np.cos, lambda t, y, x: t * -sin(x))
+tan = _numpy(np.tan, lambda t, y, x: t * (1 + y * y))
+arcsin = _numpy(np.arcsin, lambda t, y, x: t / sqrt((1 - x) * (1 + x)))
+arccos = _numpy(np.arccos, lambda t, y, x: t / -sqrt((1 - x) * (1 + x)))
+arctan = _numpy(np.arctan, lambda t, y, x: t / (1 + x * x))
+arctan2 = _numpy(
+    np.arctan2,
+    lambda t, y, a, b: t * _angle_slope(b, a, b),
+    lambda t, y, a, b: t * -_angle_slope(a, a, b),
+)
+
+sinh = _numpy(np.sinh, lambda t, y, x: t * cosh(x))
+cosh = _numpy(np.cosh, lambda t, y, x: t * sinh(x))
+tanh = _numpy(np.tanh, lambda t, y, x: t * sech2(x))  # 1 - y² is 0 from x = 19 on.
+sech2 = Elementwise("sech2", _sech_squared, lambda t, y, x: t * (-2 * y * tanh(x)), costly=True)
+arcsinh = _numpy(np.arcsinh, lambda t, y, x: t / (sqrt(1 + x * x) if x.is_complex else hypot(x, 1)))
+arccosh = _numpy(np.arccosh, lambda t, y, x: t / (sqrt(x - 1) * sqrt(x + 1)))
+arctanh = _numpy(np.arctanh, lambda t, y, x: t / ((1 - x) * (1 + x)))
+
+sinc = Elementwise(
+    "sinc", _sinc_derivative, None, lambda t, y, n, x: t * sinc(n + 1, x), costly=True
+)
+expit = Elementwise("expit", _scipy("expit"), lambda t, y, x: t * (y * expit(-x)), costly=True)
+_ERF_SLOPE = 2 / math.sqrt(math.pi)
+erf = Elementwise(
+    "erf", _scipy("erf"), lambda t, y, x: t * (_ERF_SLOPE * exp(-(x * x))), costly=True
+)
+erfc = Elementwise(
+    "erfc", _scipy("erfc"), lambda t, y, x: t * (-_ERF_SLOPE * exp(-(x * x))), costly=True
+)
+gamma = Elementwise(
+    "gamma", _scipy("gamma"), lambda t, y, x: t * (y * polygamma(0, x)), costly=True
+)
+gammaln = Elementwise(
+    "gammaln", _scipy("gammaln"), lambda t, y, x: t * polygamma(0, x), costly=True
+)
+polygamma = Elementwise(
+    "polygamma", _scipy("polygamma"), None, lambda t, y, n, x: t * polygamma(n + 1, x), costly=True
+)
