@@ -1,0 +1,63 @@
+"""Which functions have rules, and calling them.
+
+A rule takes the arguments of the function that it stands for, any of them traced. If it fails,
+for an option that it lacks or for bad input, the real function is called. That raises NumPy's own
+error, or else gives a value which has no derivative. So an option is never ignored.
+"""
+
+import sys
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar
+
+from wengert.errors import TraceError
+from wengert.library.tracer import Unsupported, tracer
+
+Rule = TypeVar("Rule", bound=Callable[..., Any])
+
+RULES: dict[Any, Callable[..., Any]] = {}
+ATTRIBUTES: dict[str, Callable[[Any], Any]] = {}  # Of arrays and NumPy scalars.
+_LATE: dict[str, Callable[[], object]] = {}
+
+
+def implements(*functions: Any) -> Callable[[Rule], Rule]:
+    def register(rule: Rule) -> Rule:
+        RULES.update((function, rule) for function in functions)
+        return rule
+
+    return register
+
+
+def attribute(*names: str) -> Callable[[Rule], Rule]:
+    def register(getter: Rule) -> Rule:
+        ATTRIBUTES.update((name, getter) for name in names)
+        return getter
+
+    return register
+
+
+def after_import(module: str, load: Callable[[], object]) -> None:
+    """Load rules once the user has imported a module, so that wengert need not import it."""
+    _LATE[module] = load
+
+
+def rule_for(function: Any) -> Callable[..., Any] | None:
+    for module in [name for name in _LATE if name in sys.modules]:
+        _LATE[module]()
+        _LATE.pop(module, None)
+    try:
+        return RULES.get(function)
+    except TypeError:  # Not hashable.
+        return None
+
+
+def call(function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+    rule = rule_for(function)
+    if rule is None:
+        return tracer().without_rule(function, args, kwargs, "")
+    try:
+        return rule(*args, **kwargs)
+    except TraceError:
+        raise
+    except (Unsupported, TypeError, ValueError, LookupError, ArithmeticError) as error:
+        reason = str(error) or "its rule does not cover these arguments"
+    return tracer().without_rule(function, args, kwargs, reason)

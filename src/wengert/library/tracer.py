@@ -1,0 +1,60 @@
+"""What the library needs from the capture that is running."""
+
+import threading
+from collections.abc import Callable, Sequence
+from typing import Any, Protocol
+
+from numpy.typing import NDArray
+
+from wengert.ir import Atom
+
+
+class Unsupported(Exception):
+    """A rule does not cover these arguments. The real function runs instead, as compiled code."""
+
+
+class Tracer(Protocol):
+    region: Any  # The innermost loop or branch that is being staged.
+
+    def peek(self, x: Atom) -> NDArray[Any]:
+        """The value in this call. What is concluded from it must be guarded."""
+
+    def decide(self, condition: Atom) -> bool:
+        """The value of a boolean scalar, guarded."""
+
+    def holds(
+        self,
+        ok: Atom,
+        claim: str,
+        error: Callable[..., object] | None = None,
+        witnesses: Sequence[Atom] = (),
+    ) -> bool:
+        """Whether Python's own precondition is met. True, with a check, unless it has failed.
+
+        `error(*witnesses)` raises what Python raises if it is not.
+        """
+
+    def before_write(self, storage: Any) -> None: ...
+
+    def depends_on_layout(self, storage: Any) -> None: ...
+
+    def depends_on_scalar_types(self) -> None:
+        """Note that it matters whether a number is an int, a float or a NumPy scalar."""
+
+    def without_rule(
+        self, function: Any, args: Sequence[Any], kwargs: dict[str, Any], reason: str
+    ) -> Any: ...
+
+
+class _Active(threading.local):
+    tracer: Tracer
+
+
+active = _Active()
+
+
+def tracer() -> Tracer:
+    try:
+        return active.tracer
+    except AttributeError:
+        raise RuntimeError("a traced value was used after its trace had ended") from None

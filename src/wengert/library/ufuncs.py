@@ -1,0 +1,199 @@
+"""NumPy's ufuncs: the calling convention, and each one in terms of primitives."""
+
+import math
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from wengert.ir import BOOL, Atom
+from wengert.library.operands import (
+    broadcast_to,
+    common_dtype,
+    common_shape,
+    dynamic_atom,
+    numeric,
+    promotion_key,
+)
+from wengert.library.registry import RULES, implements
+from wengert.library.tracer import Unsupported, tracer
+from wengert.library.values import Array, new_array, result
+from wengert.primitives import elementwise as el
+from wengert.primitives import transcendental as tr
+from wengert.primitives.reductions import all_of
+from wengert.primitives.structure import full, is_filled_with, producer, zeros_like
+
+Formula = Callable[..., Atom | Sequence[Atom]]
+FORMULAS: dict[np.ufunc, Formula] = {}
+
+
+def elementwise(ufunc: np.ufunc, formula: Formula) -> None:
+    """Give a ufunc its formula, in values that have been promoted and broadcast."""
+    FORMULAS[ufunc] = formula
+    RULES[ufunc] = partial(call_ufunc, ufunc)
+
+
+def call_ufunc(
+    ufunc: np.ufunc,
+    *args: Any,
+    out: Any = None,
+    where: Any = True,
+    dtype: Any = None,
+    casting: Any = "same_kind",
+    order: str = "K",
+    subok: bool = True,
+) -> Any:
+    if order != "K" or not ufunc.nin <= len(args) <= ufunc.nargs:
+        raise Unsupported(f"order={order!r} is not supported")
+    inputs = [new_array(dynamic_atom(x)) if isinstance(x, list | tuple) else x for x in args[: ufunc.nin]]
+    outs = args[ufunc.nin :] or (out if isinstance(out, tuple) else (out,) * ufunc.nout)
+    if len(outs) != ufunc.nout or not all(x is None or isinstance(x, Array) for x in outs):
+        raise TypeError("return arrays must be of ArrayType")
+    keys = (*map(promotion_key, inputs), *(None if x is None else x.dtype for x in outs))
+    options = {} if dtype is None else {"signature": (None,) * ufunc.nin + (dtype,) * ufunc.nout}
+    if len(inputs) > 1 and all(isinstance(key, type) for key in keys[: ufunc.nin]):
+        keys = (*map(np.dtype, keys[: ufunc.nin]), *keys[ufunc.nin :])
+    dtypes = ufunc.resolve_dtypes(keys, casting=casting, **options)  # type: ignore[arg-type]
+    values = [dynamic_atom(x, numeric(t)) for x, t in zip(inputs, dtypes)]
+    mask = [] if where is True else [dynamic_atom(where, BOOL)]
+    targets = [x.extents for x in outs if x is not None]
+    shape = common_shape([*targets, *(x.shape for x in (*values, *mask))])
+    computed = FORMULAS[ufunc](*(broadcast_to(x, shape) for x in values))
+    results = []
+    for y, y_dtype, target in zip(
+        [computed] if isinstance(computed, Atom) else computed, dtypes[ufunc.nin :], outs
+    ):
+        y = el.convert(y, y_dtype)
+        if target is not None:
+            y = broadcast_to(el.convert(y, target.dtype), target.extents)
+        if mask:
+            kept = zeros_like(y) if target is None else target.atom
+            y = el.select(broadcast_to(mask[0], y.shape), y, kept)
+        if target is not None:
+            target.assign(y)
+        results.append(result(y, like=inputs) if target is None else target)
+    return results[0] if ufunc.nout == 1 else tuple(results)
+
+
+@implements(np.where)
+def where(condition: Any, *choices: Any) -> Any:
+    if not choices:
+        return np.nonzero(new_array(dynamic_atom(condition)))
+    a, b = choices
+    dtype = common_dtype(a, b)
+    values = [dynamic_atom(condition, BOOL), dynamic_atom(a, dtype), dynamic_atom(b, dtype)]
+    shape = common_shape([x.shape for x in values])
+    chosen = el.select(*(broadcast_to(x, shape) for x in values))
+    return result(chosen, like=(condition, a, b)) if shape else new_array(chosen)
+
+
+def square(x: Atom) -> Atom:
+    # |u|² and ‖u‖² are smooth at 0, where |u| and ‖u‖ are not: keep their curvature there.
+    if inner := producer(x, el.absolute):
+        (u,) = inner.operands
+        return el.real(u * el.conj(u)) if u.is_complex else u * u
+    if inner := producer(x, tr.length):
+        return inner.operands[0]
+    return x * x
+
+
+def power(x: Atom, p: Atom) -> Atom:
+    if p.dtype.kind == "i" and 0 not in p.shape:
+        if not tracer().holds(all_of(p >= 0), "an integer's exponent is not negative"):
+            raise ValueError("Integers to negative integer powers are not allowed.")
+    return square(x) if is_filled_with(p, 2) else tr.power(x, p)
+
+
+def _real_only(formula: Formula) -> Formula:
+    def checked(*operands: Atom) -> Atom | Sequence[Atom]:
+        if operands[0].is_complex:
+            raise Unsupported("complex numbers have no order to differentiate by")
+        if len({x.dtype for x in operands}) > 1:
+            raise Unsupported("signed and unsigned 64-bit integers are mixed")
+        return formula(*operands)
+
+    return checked
+
+
+def _on_floats(primitive: Formula) -> Formula:
+    return lambda x: primitive(x) if x.is_inexact else x
+
+
+def _by_parts(primitive: el.Elementwise) -> Formula:
+    return lambda z: (
+        el.make_complex(primitive(el.real(z)), primitive(el.imag(z))) if z.is_complex else primitive(z)
+    )
+
+
+def _sign(x: Atom) -> Atom:
+    if not x.is_complex:
+        return el.sign(x)
+    at_zero = el.equal(x, 0)
+    return el.select(at_zero, 0, x / el.convert(el.select(at_zero, 1, el.absolute(x)), x.dtype))
+
+
+def _skipping_nan(primitive: el.Elementwise) -> Formula:
+    return lambda a, b: el.select(el.isnan(a), b, el.select(el.isnan(b), a, primitive(a, b)))
+
+
+def _logical(primitive: el.Elementwise) -> Formula:
+    return lambda *operands: primitive(*(el.convert(x, BOOL) for x in operands))
+
+
+def _heaviside(x: Atom, at_zero: Atom) -> Atom:
+    return el.select(el.equal(x, 0), at_zero, el.stop_gradient((el.sign(x) + 1) * 0.5))
+
+
+def _ldexp(x: Atom, n: Atom) -> Atom:
+    half = n // 2  # 2**n alone may overflow where the result does not.
+    return x * tr.exp2(el.convert(half, x.dtype)) * tr.exp2(el.convert(n - half, x.dtype))
+
+
+_LOG2 = math.log(2)
+for _name in (
+    "add subtract multiply divide negative absolute equal not_equal invert bitwise_and bitwise_or "
+    "bitwise_xor left_shift right_shift floor_divide remainder fmod copysign nextafter signbit "
+    "sqrt cbrt hypot exp exp2 expm1 log log2 log10 log1p logaddexp sin cos tan arcsin arccos "
+    "arctan arctan2 sinh cosh tanh arcsinh arccosh arctanh"
+).split():
+    elementwise(getattr(np, _name), el.ELEMENTWISE[_name])
+
+_FORMULAS: dict[np.ufunc, Formula] = {
+    np.positive: lambda x: x,
+    np.conjugate: el.conjugate,
+    np.fabs: el.absolute,
+    np.sign: _sign,
+    np.square: square,
+    np.power: power,
+    np.float_power: power,
+    np.reciprocal: lambda x: el.convert(1 / el.convert(x, np.result_type(x.dtype, 1.0)), x.dtype),
+    np.floor: _on_floats(el.floor),
+    np.ceil: _on_floats(el.ceil),
+    np.trunc: _on_floats(el.trunc),
+    np.rint: _by_parts(el.rint),
+    np.divmod: lambda a, b: (el.floor_divide(a, b), el.remainder(a, b)),
+    np.modf: lambda x: (el.select(el.isinf(x), 0, x - el.trunc(x)), el.trunc(x)),
+    np.maximum: _real_only(el.maximum),
+    np.minimum: _real_only(el.minimum),
+    np.fmax: _real_only(_skipping_nan(el.maximum)),
+    np.fmin: _real_only(_skipping_nan(el.minimum)),
+    np.less: _real_only(el.less),
+    np.less_equal: _real_only(el.less_equal),
+    np.greater: _real_only(lambda a, b: a > b),
+    np.greater_equal: _real_only(lambda a, b: a >= b),
+    np.logical_and: _logical(el.bitwise_and),
+    np.logical_or: _logical(el.bitwise_or),
+    np.logical_xor: _logical(el.bitwise_xor),
+    np.logical_not: _logical(el.invert),
+    np.isnan: el.isnan,
+    np.isinf: el.isinf,
+    np.isfinite: lambda x: el.isfinite(x) if x.is_inexact else full(x.shape, True, BOOL),
+    np.heaviside: _heaviside,
+    np.ldexp: _ldexp,
+    np.logaddexp2: lambda a, b: tr.logaddexp(a * _LOG2, b * _LOG2) / _LOG2,
+    **dict.fromkeys((np.deg2rad, np.radians), lambda x: x * (math.pi / 180)),
+    **dict.fromkeys((np.rad2deg, np.degrees), lambda x: x * (180 / math.pi)),
+}
+for _ufunc, _formula in _FORMULAS.items():
+    elementwise(_ufunc, _formula)
