@@ -1,0 +1,53 @@
+"""Automatic differentiation of unchanged NumPy code, run as native code."""
+
+from wengert.errors import RetraceWarning, SignatureError, TraceError
+from wengert.operators.at_a_point import jvp, linearize, stop_gradient, vjp
+from wengert.operators.derivatives import (
+    derivative,
+    grad,
+    grad_and_hvp,
+    hessian,
+    hvp,
+    jacobian,
+    pullback,
+    pushforward,
+    value_and_derivative,
+    value_and_grad,
+    value_and_jacobian,
+    value_and_pullback,
+    value_and_pushforward,
+    value_grad_and_hessian,
+)
+from wengert.operators.explanation import explain
+from wengert.operators.mapping import vmap
+from wengert.operators.preparation import jit, prepare
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "RetraceWarning",
+    "SignatureError",
+    "TraceError",
+    "derivative",
+    "explain",
+    "grad",
+    "grad_and_hvp",
+    "hessian",
+    "hvp",
+    "jacobian",
+    "jit",
+    "jvp",
+    "linearize",
+    "prepare",
+    "pullback",
+    "pushforward",
+    "stop_gradient",
+    "value_and_derivative",
+    "value_and_grad",
+    "value_and_jacobian",
+    "value_and_pullback",
+    "value_and_pushforward",
+    "value_grad_and_hessian",
+    "vjp",
+    "vmap",
+]

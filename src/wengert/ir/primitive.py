@@ -16,8 +16,11 @@ class Effect(enum.IntEnum):
     WORLD = 2  # Calls Python. It must run exactly once, in order.
 
 
-class Bailout(Exception):
-    """Raised out of a running program whose assumptions do not hold for these inputs."""
+class Bailout(BaseException):
+    """Raised out of a running program whose assumptions do not hold for these inputs.
+
+    It is no Exception, so that traced code cannot catch it.
+    """
 
     def __init__(self, primitive: Primitive, witnesses: Sequence[Any] = ()) -> None:
         self.primitive = primitive

@@ -58,7 +58,9 @@ def _apply(function: Any, *operands: Any) -> Any:
     if function is operator.mul and sequences and not any(isinstance(x, Array) for x in operands):
         if all(x.dtype.kind in "iub" for x in operands if isinstance(x, Traced)):
             return function(*(concrete(x) if isinstance(x, Traced) else x for x in operands))
-    if function in (operator.eq, operator.ne) and any(x is None or type(x) is str for x in operands):
+    if function in (operator.eq, operator.ne) and any(
+        x is None or type(x) is str for x in operands
+    ):
         (x,) = (x for x in operands if isinstance(x, Traced))
         answer = function is operator.ne
         return call(np.full, (x.shape, answer), {}) if x.ndim else answer
@@ -108,7 +110,9 @@ def _require_int64(function: Any, values: list[Atom]) -> None:
     elif function in (operator.lshift, operator.rshift):
         require(values[1] >= 0, "a shift is not negative", function, *values)
     if function is operator.lshift:
-        estimate = el.convert(values[0], _FLOAT) * el.ELEMENTWISE["exp2"](el.convert(values[1], _FLOAT))
+        estimate = el.convert(values[0], _FLOAT) * el.ELEMENTWISE["exp2"](
+            el.convert(values[1], _FLOAT)
+        )
     elif function in _MAY_OVERFLOW or function is operator.pow:
         formula = el.ELEMENTWISE[UFUNCS[function].__name__]
         estimate = formula(*(el.convert(x, _FLOAT) for x in values))

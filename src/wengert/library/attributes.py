@@ -63,7 +63,9 @@ implements(np.iterable)(lambda y: isinstance(y, list | tuple) or bool(y.ndim))
 def _result_type(*operands: Any) -> np.dtype[Any]:
     tracer().depends_on_scalar_types()
     keys = [promotion_key(x) if isinstance(x, Traced) else x for x in operands]
-    return np.result_type(*(k() if k is not x and isinstance(k, type) else k for k, x in zip(keys, operands)))
+    return np.result_type(
+        *(k() if k is not x and isinstance(k, type) else k for k, x in zip(keys, operands))
+    )
 
 
 @attribute("real")

@@ -29,7 +29,9 @@ def shape_of(shape: Any) -> Shape:
     is_sequence = isinstance(shape, list | tuple | range) or getattr(shape, "ndim", 0)
     extents = tuple(map(integer, shape if is_sequence else [shape]))
     for n in extents:
-        if integers.bounds(n)[0] < 0 and not tracer().holds(as_atom(n) >= 0, "a length is not negative"):
+        if integers.bounds(n)[0] < 0 and not tracer().holds(
+            as_atom(n) >= 0, "a length is not negative"
+        ):
             raise ValueError("negative dimensions are not allowed")
     return extents
 
@@ -109,7 +111,12 @@ def _copy_method(a: Any, order: Any = "C") -> Any:
 
 @implements(Method("astype"), np.astype)
 def astype(
-    a: Any, dtype: Any, order: Any = "K", casting: Any = "unsafe", subok: bool = True, copy: bool = True
+    a: Any,
+    dtype: Any,
+    order: Any = "K",
+    casting: Any = "unsafe",
+    subok: bool = True,
+    copy: bool = True,
 ) -> Any:
     if not np.can_cast(a.dtype, dtype, casting):
         raise TypeError("the cast is not allowed")
@@ -126,7 +133,12 @@ def full(shape: Any, fill_value: Any, dtype: Any = None, order: Any = "C") -> Ar
 
 @implements(np.full_like)
 def full_like(
-    a: Any, fill_value: Any, dtype: Any = None, order: Any = "K", subok: bool = True, shape: Any = None
+    a: Any,
+    fill_value: Any,
+    dtype: Any = None,
+    order: Any = "K",
+    subok: bool = True,
+    shape: Any = None,
 ) -> Array:
     a = as_array(a)
     extents = a.extents if shape is None else shape_of(shape)

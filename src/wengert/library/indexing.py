@@ -37,7 +37,9 @@ def in_range(index: Atom, length: Extent, axis: int) -> Atom:
     if 0 in index.shape or 0 <= low and high < shortest:
         return index
     n = broadcast(as_atom(length), index.shape)
-    wrapped = index if low >= 0 else index + n if high < 0 else el.select(index < 0, index + n, index)
+    wrapped = (
+        index if low >= 0 else index + n if high < 0 else el.select(index < 0, index + n, index)
+    )
     if -shortest <= low and high < shortest:
         return wrapped
 
@@ -83,10 +85,15 @@ def _sliced(window: slice, n: Extent) -> tuple[Extent, int, Extent]:
         least, most = integers.bounds(end)
         if least < 0:
             wrapped = as_atom(end) + as_atom(n)
-            end = as_extent(wrapped if most < 0 else el.select(as_atom(end) < 0, wrapped, as_atom(end)))
+            end = as_extent(
+                wrapped if most < 0 else el.select(as_atom(end) < 0, wrapped, as_atom(end))
+            )
         return integers.clamp(end, low, high)
 
-    start, stop = resolved(ends[0], low if step > 0 else high), resolved(ends[1], high if step > 0 else low)
+    start, stop = (
+        resolved(ends[0], low if step > 0 else high),
+        resolved(ends[1], high if step > 0 else low),
+    )
     return integers.clamp(start, 0, None), step, integers.trip_count(start, stop, step)
 
 
@@ -157,7 +164,9 @@ def nonzero(mask: Atom) -> list[Atom]:
 
 def select(array: Array, index: Any) -> Selection:
     items = [_index_item(item) for item in (index if isinstance(index, tuple) else (index,))]
-    spans = [0 if x is None or x is Ellipsis else x.span if isinstance(x, _Picker) else 1 for x in items]
+    spans = [
+        0 if x is None or x is Ellipsis else x.span if isinstance(x, _Picker) else 1 for x in items
+    ]
     spare = array.ndim - sum(spans)
     ellipses = sum(item is Ellipsis for item in items)
     if spare < 0 or ellipses > 1:
@@ -218,7 +227,9 @@ def getitem(array: Any, index: Any) -> Any:
         zeros = np.zeros(typical(found.indices[0].shape), int)
         sample = [zeros if k in found.axes else slice(None) for k in range(len(found.view.axes))]
         ordered = np.zeros_like(found.view.layout())[tuple(sample)]
-        return ordered if ordered.shape == typical(picked.shape) else np.empty(typical(picked.shape))
+        return (
+            ordered if ordered.shape == typical(picked.shape) else np.empty(typical(picked.shape))
+        )
 
     return new_array(picked, layout)
 
@@ -227,7 +238,11 @@ def getitem(array: Any, index: Any) -> Any:
 def setitem(array: Any, index: Any, value: Any) -> None:
     if not isinstance(array, Array):
         raise TypeError("only arrays support item assignment")
-    if isinstance(index, Traced) and index.dtype == BOOL and index.extents == array.extents[: index.ndim]:
+    if (
+        isinstance(index, Traced)
+        and index.dtype == BOOL
+        and index.extents == array.extents[: index.ndim]
+    ):
         if not isinstance(value, list | tuple) and not getattr(value, "ndim", 0):
             mask = broadcast(index.atom, array.extents, range(index.ndim))
             array.assign(el.select(mask, assignable(value, array.extents, array.dtype), array.atom))

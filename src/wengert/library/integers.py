@@ -62,7 +62,10 @@ def _derived_bounds(x: Var, depth: int) -> Bounds:
     if primitive is el.select:
         low, high = zip(*(bounds(operand, depth) for operand in operands[1:]))
         return min(low), max(high)
-    if primitive in (el.remainder, el.floor_divide) and (divisor := bounds(operands[1], depth))[0] > 0:
+    if (
+        primitive in (el.remainder, el.floor_divide)
+        and (divisor := bounds(operands[1], depth))[0] > 0
+    ):
         if primitive is el.remainder:
             return 0, divisor[1] - 1
         quotients = [p // q for p in bounds(operands[0], depth) for q in divisor]

@@ -1,5 +1,6 @@
 """From whatever NumPy accepts as an array to values of the program: promotion and broadcasting."""
 
+import itertools
 import operator
 from collections.abc import Sequence
 from typing import Any
@@ -9,9 +10,10 @@ from numpy.lib.array_utils import normalize_axis_tuple
 
 from wengert.ir import INT, Atom, Const, Extent, Shape, Var, as_atom, as_extent
 from wengert.library.tracer import Unsupported, tracer
-from wengert.library.values import Array, Scalar, Traced, new_array, pin
+from wengert.library.values import Array, Entry, Scalar, Traced, new_array, pin
+from wengert.library.views import Storage, View
 from wengert.primitives import elementwise as el
-from wengert.primitives.buffers import stack
+from wengert.primitives.buffers import Concatenate, slice_along
 from wengert.primitives.structure import broadcast, reshape
 
 PLAIN_NUMBERS = (bool, int, float, complex)
@@ -69,11 +71,39 @@ def as_array(x: Any, dtype: Any = None) -> Array:
 
 
 def _nested(items: Sequence[Any], dtype: Any) -> Atom:
-    pieces = [atom(item, dtype) for item in items]
-    if any(piece.shape != pieces[0].shape for piece in pieces):
+    pieces = [
+        _stacked(list(run), dtype) for _, run in itertools.groupby(enumerate(items), _run_key)
+    ]
+    if any(piece.shape[1:] != pieces[0].shape[1:] for piece in pieces):
         raise ValueError("setting an array element with a sequence")
     common = np.result_type(*{piece.dtype for piece in pieces})
-    return stack([el.convert(piece, common) for piece in pieces])
+    return Concatenate(0)(*(el.convert(piece, common) for piece in pieces))
+
+
+def row_of(item: Any) -> tuple[Storage, int] | None:
+    """The array and the position, if an item is one of its rows."""
+    if isinstance(item, Entry):
+        return item.storage, item.position
+    if isinstance(item, Array) and isinstance(base := item.view.base, Storage) and base.type.shape:
+        first, *rest = item.view.starts
+        if isinstance(first, int) and not any(rest) and item.view.axes == View.of(base).axes[1:]:
+            return base, first
+    return None
+
+
+def _run_key(numbered: tuple[int, Any]) -> object:
+    """Equal for consecutive rows of one array, which a staged loop leaves in a list."""
+    row = row_of(numbered[1])
+    return numbered[0] if row is None else (row[0], row[1] - numbered[0])
+
+
+def _stacked(run: list[tuple[int, Any]], dtype: Any) -> Atom:
+    first = run[0][1]
+    if (row := row_of(first)) is None:
+        piece = atom(first, dtype)
+        return reshape(piece, (1, *piece.shape))
+    rows = fixed(slice_along(row[0].get(), 0, row[1], len(run)))
+    return rows if dtype is None else el.convert(rows, numeric(dtype))
 
 
 def promotion_key(x: Any) -> Any:
@@ -81,10 +111,7 @@ def promotion_key(x: Any) -> Any:
     if is_python_number(x):
         kind = x.python_type if isinstance(x, Scalar) else type(x)
         return np.dtype(bool) if kind is bool else kind
-    dtype = x.dtype if isinstance(x, Traced | np.ndarray | np.generic) else dynamic_atom(x).dtype
-    if dtype.itemsize < (16 if dtype.kind == "c" else 8) and dtype.kind != "b":
-        tracer().depends_on_scalar_types()
-    return dtype
+    return x.dtype if isinstance(x, Traced | np.ndarray | np.generic) else dynamic_atom(x).dtype
 
 
 def common_dtype(*operands: Any) -> np.dtype[Any]:
@@ -163,7 +190,11 @@ def deliver(value: Any, out: Any) -> Any:
     if out is None:
         return value
     x = dynamic_atom(value)
-    if not isinstance(out, Array) or out.ndim != x.ndim or not all(map(same_length, out.extents, x.shape)):
+    if (
+        not isinstance(out, Array)
+        or out.ndim != x.ndim
+        or not all(map(same_length, out.extents, x.shape))
+    ):
         raise ValueError("the output array has the wrong shape")
     if not np.can_cast(x.dtype, out.dtype, "same_kind"):
         raise TypeError("the output array has the wrong dtype")

@@ -46,7 +46,9 @@ def matmul(x1: Any, x2: Any, /, out: Any = None) -> Any:
         y = _product(reshape(a, (a.type.size // k, k)), b)  # type: ignore[operator]
     else:
         y = _product(*(broadcast_to(x, (*stack, *x.shape[-2:])) for x in (a, b)))
-    return deliver(result(reshape(y, (*stack, *rows, *columns))), out[0] if isinstance(out, tuple) else out)
+    return deliver(
+        result(reshape(y, (*stack, *rows, *columns))), out[0] if isinstance(out, tuple) else out
+    )
 
 
 @implements(np.tensordot)
@@ -55,14 +57,23 @@ def tensordot(a: Any, b: Any, axes: Any = 2) -> Any:
     x, y = atom(a, dtype), atom(b, dtype)
     if not isinstance(axes, list | tuple):
         axes = range(-axes, 0), range(axes)
-    summed_x, summed_y = normalize_axis_tuple(axes[0], x.ndim), normalize_axis_tuple(axes[1], y.ndim)
+    summed_x, summed_y = (
+        normalize_axis_tuple(axes[0], x.ndim),
+        normalize_axis_tuple(axes[1], y.ndim),
+    )
     x = transpose(x, (*(k for k in range(x.ndim) if k not in summed_x), *summed_x))
     y = transpose(y, (*summed_y, *(k for k in range(y.ndim) if k not in summed_y)))
-    shapes: Any = x.shape[: x.ndim - len(summed_x)], y.shape[: len(summed_y)], y.shape[len(summed_y) :]
+    shapes: Any = (
+        x.shape[: x.ndim - len(summed_x)],
+        y.shape[: len(summed_y)],
+        y.shape[len(summed_y) :],
+    )
     if x.shape[len(shapes[0]) :] != shapes[1]:
         raise ValueError("shape-mismatch for sum")
     m, k, n = map(math.prod, shapes)
-    return new_array(reshape(_product(reshape(x, (m, k)), reshape(y, (k, n))), (*shapes[0], *shapes[2])))
+    return new_array(
+        reshape(_product(reshape(x, (m, k)), reshape(y, (k, n))), (*shapes[0], *shapes[2]))
+    )
 
 
 @implements(np.dot, Method("dot"))

@@ -54,7 +54,9 @@ def _product(x: Atom, axes: Axes) -> Atom:
 
 def _require_entries(x: Atom, axes: Axes) -> None:
     for n in (x.shape[axis] for axis in axes):
-        if integers.bounds(n)[0] < 1 and not tracer().holds(as_atom(n) > 0, "an array is not empty"):
+        if integers.bounds(n)[0] < 1 and not tracer().holds(
+            as_atom(n) > 0, "an array is not empty"
+        ):
             raise ValueError("zero-size array to a reduction which has no identity")
 
 
@@ -163,7 +165,13 @@ RULES[np.amax], RULES[np.amin] = RULES[np.max], RULES[np.min]
 
 @implements(np.mean, Method("mean"))
 def mean(
-    a: Any, axis: Any = None, dtype: Any = None, out: Any = None, keepdims: Any = False, *, where: Any = True
+    a: Any,
+    axis: Any = None,
+    dtype: Any = None,
+    out: Any = None,
+    keepdims: Any = False,
+    *,
+    where: Any = True,
 ) -> Any:
     x = dynamic_atom(a)
     dtype = inexact_dtype(x.dtype) if dtype is None else dtype
@@ -179,7 +187,9 @@ def mean(
 
 
 @implements(np.ufunc.accumulate)
-def accumulate(ufunc: np.ufunc, array: Any, axis: Any = 0, dtype: Any = None, out: Any = None) -> Any:
+def accumulate(
+    ufunc: np.ufunc, array: Any, axis: Any = 0, dtype: Any = None, out: Any = None
+) -> Any:
     out = out[0] if isinstance(out, tuple) else out
     x = dynamic_atom(array)
     x = el.convert(x, _accumulator(ufunc, x.dtype, dtype, out))
@@ -194,16 +204,22 @@ def accumulate(ufunc: np.ufunc, array: Any, axis: Any = 0, dtype: Any = None, ou
     return deliver(np.moveaxis(running, 0, axis), out)
 
 
-def _cumulative(ufunc: np.ufunc, a: Any, axis: Any = None, dtype: Any = None, out: Any = None) -> Any:
+def _cumulative(
+    ufunc: np.ufunc, a: Any, axis: Any = None, dtype: Any = None, out: Any = None
+) -> Any:
     a = as_array(a)
-    return accumulate(ufunc, a.reshape(-1) if axis is None or not a.ndim else a, axis or 0, dtype, out)
+    return accumulate(
+        ufunc, a.reshape(-1) if axis is None or not a.ndim else a, axis or 0, dtype, out
+    )
 
 
 _register(np.cumsum, "cumsum", partial(_cumulative, np.add))
 _register(np.cumprod, "cumprod", partial(_cumulative, np.multiply))
 
 
-def _arg_extremum(largest: bool, a: Any, axis: Any = None, out: Any = None, *, keepdims: Any = False) -> Any:
+def _arg_extremum(
+    largest: bool, a: Any, axis: Any = None, out: Any = None, *, keepdims: Any = False
+) -> Any:
     a = as_array(a)
     x = (a.reshape(-1) if axis is None else a).atom
     along = normalize_axis_index(axis or 0, x.ndim)

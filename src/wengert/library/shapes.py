@@ -57,7 +57,10 @@ def matrix_transpose(x: Any) -> Any:
 @implements(np.moveaxis)
 def moveaxis(a: Any, source: Any, destination: Any) -> Any:
     ndim = as_array(a).ndim
-    source, destination = normalize_axis_tuple(source, ndim), normalize_axis_tuple(destination, ndim)
+    source, destination = (
+        normalize_axis_tuple(source, ndim),
+        normalize_axis_tuple(destination, ndim),
+    )
     order = [k for k in range(ndim) if k not in source]
     for to, axis in sorted(zip(destination, source, strict=True)):
         order.insert(to, axis)
@@ -156,7 +159,9 @@ def squeeze(a: Any, axis: Any = None) -> Any:
     dropped = units if axis is None else normalize_axis_tuple(axis, array.ndim)
     if not set(dropped) <= set(units):
         raise ValueError("cannot squeeze out an axis whose size is not one")
-    return _like_input(a, array[(*(0 if k in dropped else slice(None) for k in range(array.ndim)), ...)])
+    return _like_input(
+        a, array[(*(0 if k in dropped else slice(None) for k in range(array.ndim)), ...)]
+    )
 
 
 @implements(np.broadcast_to)

@@ -47,14 +47,13 @@ class Tracer(Protocol):
 
 
 class _Active(threading.local):
-    tracer: Tracer
+    tracer: Tracer | None = None
 
 
 active = _Active()
 
 
 def tracer() -> Tracer:
-    try:
-        return active.tracer
-    except AttributeError:
-        raise RuntimeError("a traced value was used after its trace had ended") from None
+    if active.tracer is None:
+        raise RuntimeError("a traced value was used after its trace had ended")
+    return active.tracer

@@ -46,7 +46,9 @@ def call_ufunc(
 ) -> Any:
     if order != "K" or not ufunc.nin <= len(args) <= ufunc.nargs:
         raise Unsupported(f"order={order!r} is not supported")
-    inputs = [new_array(dynamic_atom(x)) if isinstance(x, list | tuple) else x for x in args[: ufunc.nin]]
+    inputs = [
+        new_array(dynamic_atom(x)) if isinstance(x, list | tuple) else x for x in args[: ufunc.nin]
+    ]
     outs = args[ufunc.nin :] or (out if isinstance(out, tuple) else (out,) * ufunc.nout)
     if len(outs) != ufunc.nout or not all(x is None or isinstance(x, Array) for x in outs):
         raise TypeError("return arrays must be of ArrayType")
@@ -122,7 +124,9 @@ def _on_floats(primitive: Formula) -> Formula:
 
 def _by_parts(primitive: el.Elementwise) -> Formula:
     return lambda z: (
-        el.make_complex(primitive(el.real(z)), primitive(el.imag(z))) if z.is_complex else primitive(z)
+        el.make_complex(primitive(el.real(z)), primitive(el.imag(z)))
+        if z.is_complex
+        else primitive(z)
     )
 
 

@@ -15,11 +15,12 @@ from typing import Any
 import numpy as np
 
 from wengert.errors import TraceError
-from wengert.ir import Atom, Const, Shape, Var, current, emit
+from wengert.ir import Atom, Const, Shape, Var, as_atom, current, emit
 from wengert.library.registry import ATTRIBUTES, call
 from wengert.library.tracer import tracer
 from wengert.library.views import Derived, Layout, Storage, View, typical
 from wengert.primitives import elementwise as el
+from wengert.primitives.buffers import read_row
 from wengert.primitives.effects import Frozen, Remedy, check
 from wengert.primitives.reductions import all_of
 from wengert.primitives.structure import reshape
@@ -93,7 +94,9 @@ class Traced:
 
     def __index__(self) -> int:
         if self.ndim or self.dtype.kind not in "iub":
-            raise TypeError(f"'{self.python_type.__name__}' object cannot be interpreted as an integer")
+            raise TypeError(
+                f"'{self.python_type.__name__}' object cannot be interpreted as an integer"
+            )
         return int(concrete(self))
 
     def __float__(self) -> float:
@@ -171,6 +174,21 @@ class Scalar(Traced):
     @property
     def python_type(self) -> type:
         return PYTHON_TYPES[self.dtype.kind] if self.python else self.dtype.type
+
+
+class Entry(Scalar):
+    """An entry of a vector that nothing writes to. It is read only if it is used by itself."""
+
+    def __init__(self, storage: Storage, position: int, python: bool) -> None:
+        self.storage, self.position, self.python = storage, position, python
+
+    @property
+    def value(self) -> Atom:  # type: ignore[override]
+        return read_row(self.storage.get(), as_atom(self.position))
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return self.storage.type.dtype
 
 
 class Array(Traced):
@@ -287,7 +305,11 @@ def pin(x: Atom) -> Any:
     same = el.equal(x, Const(value))
     if x.is_inexact:
         same = same | (el.isnan(x) & el.isnan(Const(value)))
-    check(all_of(same), Remedy.RETRACE, f"a value is {value}" if not x.shape else "an array's contents")
+    check(
+        all_of(same),
+        Remedy.RETRACE,
+        f"a value is {value}" if not x.shape else "an array's contents",
+    )
     return value
 
 

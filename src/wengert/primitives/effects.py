@@ -119,8 +119,8 @@ class Opaque(Primitive):
     types: tuple[ArrayType, ...] = field(repr=False)
     refusal: TraceError = field(repr=False)
     effect: Effect = field(default=Effect.NONE, repr=False)
+    harmless: bool = field(default=True, repr=False)  # Whether preparing may run it.
     foldable = False
-    remedy = Remedy.RETRACE  # For a result of another type than was traced.
 
     def result_types(self, *operands: Atom) -> Sequence[ArrayType]:
         return self.types

@@ -71,7 +71,9 @@ class _Batcher:
             check(all_of(operands[0]), primitive.remedy, primitive.claim, error)
         elif isinstance(primitive, Frozen):
             emit(primitive, [operands[0], any_of(operands[1])])
-        elif result := primitive.batch(operands, [x in self.batches for x in op.operands], self.size):
+        elif result := primitive.batch(
+            operands, [x in self.batches for x in op.operands], self.size
+        ):
             self.batches[op.result] = result
         else:
             self._one_by_one(op)

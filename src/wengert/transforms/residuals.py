@@ -130,9 +130,7 @@ def across_loop(op: Op, wanted: Sequence[Var]) -> Callable[[Atom], dict[Atom, At
     return restore
 
 
-def across_branch(
-    op: Op, wanted: Sequence[Sequence[Var]]
-) -> list[Callable[[], dict[Atom, Atom]]]:
+def across_branch(op: Op, wanted: Sequence[Sequence[Var]]) -> list[Callable[[], dict[Atom, Atom]]]:
     """Emit a branch with more results. The functions returned restore `wanted` for each arm."""
     plans = [_plan(arm, variables) for arm, variables in zip(op.blocks, wanted)]
     outside = {x: Var(x.type) for plan in plans for x in plan.kept}

@@ -45,7 +45,9 @@ def _arithmetic(
     def method(self: Value, other: Value | float) -> Value:
         a, b = self.code.unify(*((other, self) if reflected else (self, other)))
         kind = a.dtype.kind
-        opcode = on_floats if kind == "f" else on_signed if kind == "i" else on_unsigned or on_signed
+        opcode = (
+            on_floats if kind == "f" else on_signed if kind == "i" else on_unsigned or on_signed
+        )
         result = BOOL if "cmp" in opcode else a.dtype
         return self.code.pure(f"{opcode} {a}, {b.text}", result, a.width)
 
@@ -270,9 +272,7 @@ class Function:
     def unify(self, *operands: Value | float, width: int = 1) -> list[Value]:
         values = [x for x in operands if isinstance(x, Value)]
         width = max(width, *(x.width for x in values))
-        return [
-            (x if isinstance(x, Value) else values[0].like(x)).spread(width) for x in operands
-        ]
+        return [(x if isinstance(x, Value) else values[0].like(x)).spread(width) for x in operands]
 
     def call(self, name: str, dtype: np.dtype[Any], width: int, *arguments: Value) -> Value:
         """Call a function that depends on its arguments alone."""

@@ -174,7 +174,9 @@ class Elements:
     ) -> Number:
         base, window, *starts = op.operands
         inner, inside = [], Lanes(lanes.code, lanes.width)
-        for i, step, start, n, length in zip(index, primitive.steps, starts, base.shape, window.shape):
+        for i, step, start, n, length in zip(
+            index, primitive.steps, starts, base.shape, window.shape
+        ):
             j = i.plus(Index.of(self.places.size(start)).times(-1, lanes)).times(step, lanes)
             inner.append(j)
             if j.base is None and not j.stride and isinstance(length, int):

@@ -175,7 +175,9 @@ class Plan:
             for position, x in enumerate(op.operands):
                 if y is None or x not in self.fused:
                     continue
-                same_index = is_pointwise(op) or (position == 0 and isinstance(op.primitive, Update))
+                same_index = is_pointwise(op) or (
+                    position == 0 and isinstance(op.primitive, Update)
+                )
                 sites[x] |= mine if same_index else {(site, op) for site in mine}
                 depth[x] = max(depth[x], depth[y] + 1 if inherits else 1)
                 if (inherits and y in repeated) or _repeats(op, position):

@@ -79,7 +79,9 @@ def _width(shape: Sequence[Size], dtype: np.dtype[Any]) -> int:
     return 1 if last < _SHORTEST_VECTOR else min(widest, 1 << (last - 1).bit_length())
 
 
-def sweep(code: Function, shape: Sequence[Size], width: int, visit: Visit, unroll: bool = True) -> None:
+def sweep(
+    code: Function, shape: Sequence[Size], width: int, visit: Visit, unroll: bool = True
+) -> None:
     """Visit every index of a shape in row-major order, the last axis `width` at a time."""
 
     def axis(index: tuple[Index, ...]) -> None:
@@ -138,7 +140,9 @@ class Kernels:
         shared = Elements(self.places) if _is_tiny(shape) else None
 
         def visit(index: tuple[Index, ...], lanes: Lanes) -> None:
-            number = element(shared or Elements(self.places), Flat(*index) if flat else index, lanes)
+            number = element(
+                shared or Elements(self.places), Flat(*index) if flat else index, lanes
+            )
             store(target, flatten(index, domain, lanes), number, lanes)
 
         sweep(self.code, domain, _width(domain, like.dtype), visit)

@@ -1,0 +1,50 @@
+"""Choosing a back end: interpret a program until that has cost more than compiling it would."""
+
+import time
+from collections.abc import Callable, Sequence
+from typing import Any, Literal
+
+from wengert.backends import cost
+from wengert.backends.reference import Interpreted
+from wengert.ir import Block
+
+Backend = Literal["native", "numpy", "auto"]
+Runner = Callable[..., Sequence[Any]]
+
+
+class Executable:
+    """A program and its current way to `run`, which may change from one call to the next."""
+
+    def __init__(self, program: Block, backend: Backend) -> None:
+        self.program = program
+        self.is_native = False
+        self.run: Runner
+        self._budget = cost.compiling_seconds(program) if backend == "auto" else 0.0
+        if backend == "native" or (
+            backend == "auto" and cost.interpreting_seconds(program) > self._budget
+        ):
+            self.compile()
+        else:
+            self._interpreted = Interpreted(program)
+            self.run = self._run_timed if backend == "auto" else self._interpreted
+
+    def compile(self) -> None:
+        from wengert.backends import native  # LLVM takes a tenth of a second to load.
+
+        self.is_native = native.can_compile(self.program)
+        self.run = (
+            native.compile_program(self.program) if self.is_native else Interpreted(self.program)
+        )
+
+    def _run_timed(self, *inputs: Any) -> Sequence[Any]:
+        start = time.perf_counter()
+        results = self._interpreted(*inputs)
+        self._budget -= time.perf_counter() - start
+        if self._budget < 0:
+            self.compile()
+        return results
+
+
+def run_once(program: Block, inputs: Sequence[Any]) -> Sequence[Any]:
+    is_heavy = cost.interpreting_seconds(program) > cost.compiling_seconds(program)
+    return Executable(program, "native" if is_heavy else "numpy").run(*inputs)

@@ -1,0 +1,336 @@
+"""Capturing a call, and running the programs captured for a function until one fits."""
+
+from __future__ import annotations
+
+import sys
+import threading
+import warnings
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from wengert.backends.choice import Backend, Executable
+from wengert.capture.evaluator import DEEPEST_CALL, Evaluator
+from wengert.capture.export import Exporter
+from wengert.capture.guards import Guard, Source
+from wengert.capture.journal import Journal
+from wengert.capture.regions import Deferred, Hints, Restart, Site
+from wengert.capture.session import Mode
+from wengert.errors import Location, RetraceWarning, TraceError
+from wengert.ir import Bailout, Block, located, walk
+from wengert.ir.verifier import verify
+from wengert.library import tracer
+from wengert.primitives.effects import Opaque, Remedy
+from wengert.transforms.simplify import simplify
+
+MOST_VARIANTS = 16
+RETRACES_BEFORE_WARNING = 6
+_MOST_ATTEMPTS = 200
+
+
+@dataclass
+class Variant:
+    """A program for the calls that pass its guards."""
+
+    enter: Callable[..., Any]
+    executable: Executable
+    leave: Callable[..., Any]
+    mode: Mode
+    guards: list[Guard]
+    notes: dict[Site, str]
+    calls_python: bool
+    writes: bool
+    first_call: (
+        tuple[Sequence[Any], Sequence[Any]] | None
+    )  # The inputs and objects it was traced on.
+    is_reusable: bool
+    raises: BaseException | None
+
+    def run(self, inputs: Sequence[Any], objects: Sequence[Any], journal: Journal) -> Any:
+        journal.objects = objects
+        with journal:
+            result = self.leave(self.executable.run(*inputs), objects)
+        if self.raises is not None:
+            self.raises.args = result
+            raise self.raises
+        return result
+
+
+class Captures:
+    """The programs captured for one function, and the way to call it through them."""
+
+    def __init__(
+        self, backend: Backend, is_prepared: bool, touch: Callable[..., None] | None = None
+    ) -> None:
+        self.backend = backend
+        self.is_prepared = is_prepared  # Then the function is always the same object.
+        self.touch = touch
+        self.variants: list[Variant] = []
+        self.quickest: Variant | None = None  # The first, if it can run with no journal.
+        self.hints = Hints()
+        self.retraces = 0
+        self.written_paths: set[str] = set()
+
+    def prepare(self, function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> None:
+        """Capture and compile, with no effect on the world."""
+        mode = Mode()
+        try:
+            variant = self._capture(function, args, kwargs, mode, Journal(), is_preparing=True)
+        except Deferred:
+            return
+        if variant.raises is not None:
+            raise variant.raises
+        self._remember(variant)
+
+    def call(
+        self,
+        function: Any,
+        args: Sequence[Any],
+        kwargs: dict[str, Any],
+        stopped: tuple[Variant, Bailout] | None = None,
+    ) -> Any:
+        """`stopped` tells of a program without effects that has been tried already."""
+        journal, mode = Journal(), Mode()
+        cause: tuple[Location | None, str] | None = None
+        if stopped:
+            mode, cause = _next_mode(mode, *stopped), _cause(stopped[1])
+        for variant in self.variants:
+            if (stopped and variant is stopped[0]) or not _suffices(variant.mode, mode):
+                continue
+            entered = variant.enter(function, args, kwargs)
+            if type(entered) is int:
+                guard = variant.guards[entered]
+                cause = cause or (guard.location, f"{guard.path} {guard.claim}")
+                continue
+            try:
+                result = variant.run(*entered, journal)
+            except Bailout as bailout:
+                mode, cause = _next_mode(mode, variant, bailout), _cause(bailout)
+            else:
+                self._remember(variant)
+                return result
+        self._count_retrace(cause)
+        return self._capture_and_run(function, args, kwargs, mode, journal)
+
+    def _capture_and_run(
+        self,
+        function: Any,
+        args: Sequence[Any],
+        kwargs: dict[str, Any],
+        mode: Mode,
+        journal: Journal,
+    ) -> Any:
+        while True:
+            variant = self._capture(function, args, kwargs, mode, journal, is_preparing=False)
+            assert variant.first_call is not None
+            inputs, objects = variant.first_call
+            self._remember(variant)
+            try:
+                try:
+                    return variant.run(inputs, objects, journal)
+                except Bailout as bailout:
+                    if _remedy(bailout) is not Remedy.RETRACE or not variant.executable.is_native:
+                        raise
+                    # Native code has rounded a guarded value differently from the capture.
+                    reference = Executable(variant.executable.program, "numpy")
+                    return replace(variant, executable=reference).run(inputs, objects, journal)
+            except Bailout as bailout:
+                mode = _stricter(variant.mode, _next_mode(variant.mode, variant, bailout), bailout)
+
+    def _remember(self, variant: Variant) -> None:
+        variant.first_call = None
+        if variant.is_reusable and not (self.variants and self.variants[0] is variant):
+            latest_first = [variant, *(v for v in self.variants if v is not variant)][
+                :MOST_VARIANTS
+            ]
+            self.variants = sorted(latest_first, key=lambda v: (v.mode.masked, v.mode.stepwise))
+            self.quickest = None if self.variants[0].calls_python else self.variants[0]
+
+    def _count_retrace(self, cause: tuple[Location | None, str] | None) -> None:
+        if self.hints.escapes:
+            cause = cause or (self.hints.escapes_at, "compiled code is not given Python objects")
+        if cause is None or not self.is_prepared:
+            return
+        self.retraces += 1
+        if self.retraces == RETRACES_BEFORE_WARNING:
+            location, claim = cause
+            where = f"\n{location.describe()}" if location else ""
+            message = f"this function keeps being traced again, which is right but slow.{where}\n  It assumes that {claim}."
+            file, line = (location.file, location.line) if location else ("<wengert>", 0)
+            warnings.warn_explicit(message, RetraceWarning, file, line)
+
+    def _capture(
+        self,
+        function: Any,
+        args: Sequence[Any],
+        kwargs: dict[str, Any],
+        mode: Mode,
+        journal: Journal,
+        is_preparing: bool,
+    ) -> Variant:
+        for _ in range(_MOST_ATTEMPTS):
+            if self.hints.escapes:  # There is no going back once compiled code has run.
+                mode = Mode(stepwise=True, guarded=True, masked=True)
+            evaluator = Evaluator(self.hints, mode, journal, is_preparing)
+            journal.objects = ()
+            try:
+                with journal, _capturing(evaluator):
+                    return self._trace(evaluator, function, args, kwargs)
+            except Restart:
+                pass
+            except Bailout as bailout:
+                mode = _stricter(mode, _next_mode(mode, None, bailout), bailout)
+            except _Doubtful:
+                mode = replace(mode, guarded=True)
+        raise TraceError("cannot trace this function", cause="its capture keeps starting again")
+
+    def _trace(
+        self, evaluator: Evaluator, function: Any, args: Sequence[Any], kwargs: dict[str, Any]
+    ) -> Variant:
+        heap, prologue = evaluator.heap, evaluator.heap.prologue
+        root = prologue.fixed(function, "") if self.is_prepared else Source("f", "")
+        prologue.require(root, f"len(args) != {len(args)}", "the number of arguments is the same")
+        prologue.require(
+            root,
+            f"kwargs.keys() != {set(kwargs)}" if kwargs else "kwargs",
+            "the keywords are the same",
+        )
+        traced = [
+            heap.adopt(x, prologue.read(f"args[{k}]", f"args[{k}]"), True)
+            for k, x in enumerate(args)
+        ]
+        named = {
+            k: heap.adopt(x, prologue.read(f"kwargs[{k!r}]", k), True) for k, x in kwargs.items()
+        }
+        raises = None
+        try:
+            result = evaluator.call(heap.adopt(function, root), traced, named)
+        except (Exception, SystemExit) as error:
+            # An arm that this call does not take, or a widened number, may be to blame.
+            if (evaluator.has_speculated or evaluator.has_widened) and not evaluator.mode.guarded:
+                raise _Doubtful from None
+            if isinstance(error, TraceError):
+                raise
+            raises, result = _with_users_line(error), error.args
+        self.written_paths |= {record.source.path for record in heap.written()}
+        if self.touch and raises is None:
+            self.touch(evaluator, (*traced, *named.values()))
+        _check_assumptions(evaluator)
+        exporter = Exporter(heap)
+        expression = exporter.assign(exporter.expression(result))
+        exporter.flush()
+        program = simplify(Block(heap.inputs.params, evaluator.root.ops, exporter.atoms))
+        verify(program)
+        is_reusable = raises is None and not evaluator.has_escaped
+        backend: Backend = self.backend if not self.variants or self.backend == "numpy" else "auto"
+        variant = Variant(
+            enter=prologue.finish(),
+            executable=Executable(program, backend if is_reusable else "numpy"),
+            leave=exporter.finish(expression),
+            mode=evaluator.mode,
+            guards=prologue.guards,
+            notes=evaluator.notes,
+            calls_python=any(isinstance(op.primitive, Opaque) for op in walk(program.ops)),
+            writes=any(heap.written()) or bool(heap.inputs.written()),
+            first_call=(heap.inputs.examples, evaluator.journal.objects),
+            is_reusable=is_reusable,
+            raises=raises,
+        )
+        if raises is not None and evaluator.is_preparing and not variant.calls_python:
+            raises.args = tuple(x for x in raises.args if evaluator.is_plain(x))
+        elif raises is not None and evaluator.is_preparing:
+            raise Deferred
+        return variant
+
+
+class _Doubtful(BaseException):
+    """An error that plain Python might not have raised."""
+
+
+def _check_assumptions(evaluator: Evaluator) -> None:
+    """Begin again if, now that all is known, the capture took something for granted."""
+    heap, hints = evaluator.heap, evaluator.hints
+    if evaluator.has_escaped:
+        return
+    heap.inputs.guard_writes()
+    heap.guard_distinctness()
+    rewritten = {r.paths[key] for r in heap.written() for key in r.writes() if key in r.paths}
+    counters = (rewritten & heap.inputs.baked) - hints.changing
+    is_unsound = evaluator.has_widened and evaluator.types_matter
+    if counters or is_unsound:
+        hints.changing |= counters
+        hints.exact_types |= is_unsound
+        raise Restart
+
+
+def _with_users_line(error: BaseException) -> BaseException:
+    location = error.__dict__.pop("_wengert_location", None)
+    if location is not None:
+        error.add_note(f"Raised while wengert traced\n{location.describe()}")
+    return error
+
+
+def _remedy(bailout: Bailout) -> Remedy:
+    return bailout.primitive.remedy  # type: ignore[attr-defined,no-any-return]
+
+
+def _cause(bailout: Bailout) -> tuple[Location | None, str] | None:
+    claim = getattr(bailout.primitive, "claim", None)
+    return (bailout.primitive.location, claim) if claim else None  # type: ignore[attr-defined]
+
+
+def _next_mode(mode: Mode, variant: Variant | None, bailout: Bailout) -> Mode:
+    """How to go on after a program has stopped. Where there is no going on, this raises."""
+    remedy, error = _remedy(bailout), getattr(bailout.primitive, "error", None)
+    if error and (remedy is Remedy.RAISE or (variant and not variant.writes)):
+        try:
+            error(*bailout.witnesses)
+        except Exception as raised:
+            if remedy is not Remedy.RAISE:
+                raised._wengert_location = bailout.primitive.location  # type: ignore[attr-defined]
+            raise _with_users_line(raised) from None
+    if remedy is Remedy.MASK:
+        return replace(mode, masked=True)
+    return replace(mode, stepwise=True) if remedy is Remedy.STEP else mode
+
+
+def _stricter(old: Mode, new: Mode, bailout: Bailout) -> Mode:
+    """A program has stopped on the very inputs that it was captured for."""
+    if new != old:
+        return new
+    if not old.stepwise:
+        return replace(old, stepwise=True)
+    location, claim = _cause(bailout) or (None, "")
+    raise TraceError(
+        "cannot trace this function", location, f"it is not repeatable that {claim}"
+    ) from None
+
+
+def _suffices(mode: Mode, needed: Mode) -> bool:
+    return mode.masked >= needed.masked and mode.stepwise >= needed.stepwise
+
+
+_depth_lock = threading.Lock()
+_users_limits: list[int] = []
+
+
+@contextmanager
+def _capturing(evaluator: Evaluator) -> Iterator[None]:
+    # One call of the user's takes about ten of the evaluator's.
+    with _depth_lock:
+        _users_limits.append(_users_limits[0] if _users_limits else sys.getrecursionlimit())
+        sys.setrecursionlimit(_users_limits[0] + 12 * DEEPEST_CALL)
+    outer = tracer.active.tracer
+    tracer.active.tracer = evaluator
+    try:
+        with evaluator.root, located(None), np.errstate(all="ignore"):
+            yield
+    finally:
+        tracer.active.tracer = outer
+        with _depth_lock:
+            limit = _users_limits.pop()
+            if not _users_limits:
+                sys.setrecursionlimit(limit)

@@ -1,0 +1,208 @@
+"""The evaluator: it runs Python on traced values, and the program falls out."""
+
+from __future__ import annotations
+
+import types
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+from wengert.capture import calls, forms, kinds, loops
+from wengert.capture.frames import RESULT, Frame, frame_for
+from wengert.capture.heap import constant_array
+from wengert.capture.instructions import HANDLERS
+from wengert.capture.journal import Journal
+from wengert.capture.regions import Hints
+from wengert.capture.session import Mode, Session
+from wengert.errors import Location, TraceError
+from wengert.ir import Atom, current
+from wengert.library.operands import dynamic_atom
+from wengert.library.values import Method, Traced
+
+DEEPEST_CALL = 1000
+
+
+class Evaluator(Session):
+    def __init__(self, hints: Hints, mode: Mode, journal: Journal, is_preparing: bool) -> None:
+        super().__init__(hints, mode, journal, is_preparing)
+        self.frames: list[Frame] = []
+        self.handling: BaseException | None = None
+        self.world: dict[str, Any] = {"token": 0}  # Orders and taints what objects may remember.
+        self.library_call = ""  # The outermost library function that is being interpreted.
+
+    # Running code.
+
+    def call(
+        self,
+        function: Any,
+        args: Sequence[Any],
+        kwargs: dict[str, Any] | None = None,
+        discards: bool = False,
+    ) -> Any:
+        return calls.dispatch(self, function, args, kwargs or {}, discards)
+
+    def call_rule(self, function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+        return calls.by_rule(self, function, args, kwargs)
+
+    def without_rule(
+        self, function: Any, args: Sequence[Any], kwargs: dict[str, Any], reason: str
+    ) -> Any:
+        return calls.numerical(self, function, args, kwargs, reason)
+
+    def interpret(
+        self, function: types.FunctionType, args: Sequence[Any], kwargs: dict[str, Any]
+    ) -> Any:
+        if (
+            kinds.is_frozen(function)
+            and function.__closure__ is None
+            and not function.__qualname__.count("<")
+        ):
+            self.heap.known(function, function.__name__)
+        frame = frame_for(self.heap, function, args, kwargs)
+        self.enter(frame)
+        return frame.locals[RESULT]
+
+    def enter(self, frame: Frame, thrown: BaseException | None = None) -> None:
+        """Run a frame until it returns or yields."""
+        if len(self.frames) > DEEPEST_CALL:
+            raise RecursionError("maximum recursion depth exceeded")
+        location = current.location
+        self.frames.append(frame)
+        try:
+            if thrown is not None:
+                self._handle(frame, frame.position - 1, thrown)
+            self.run(frame)
+        finally:
+            self.frames.pop()
+            current.location = location
+
+    def run(self, frame: Frame, until: int | None = None) -> None:
+        """Run to a position, to the end of the trip that is being staged, or to a return."""
+        code = frame.code
+        while (position := frame.position) != until and position != code.exit:
+            if frame.trip is not None and frame.trip.is_over(position):
+                return
+            is_while = position in code.loops and code.instructions[position].name != "for_iter"
+            if not (is_while and loops.try_while(self, frame)):
+                self.step(frame)
+
+    def locate(self, frame: Frame) -> Location | None:
+        if frame.is_users:
+            line, raw = frame.code.instructions[frame.position].line, frame.code.raw
+            here = current.location
+            if here is None or here.line != line or here.function is not raw.co_name:
+                current.location = Location(raw.co_filename, line, raw.co_name)
+        return current.location
+
+    def step(self, frame: Frame) -> None:
+        position = frame.position
+        instruction = frame.code.instructions[position]
+        self.locate(frame)
+        frame.position += 1
+        try:
+            HANDLERS[instruction.name](self, frame, instruction)
+        except (TraceError, forms.Mismatch):
+            raise
+        except (Exception, GeneratorExit, SystemExit) as error:
+            if frame.is_users and not hasattr(error, "_wengert_location"):
+                error._wengert_location = current.location  # type: ignore[union-attr]
+            self._handle(frame, position, error)
+
+    def _handle(self, frame: Frame, position: int, error: BaseException) -> None:
+        handler = frame.code.handlers[position]
+        if handler is None or (self.region is not None and self.region.frame is frame):
+            raise error
+        del frame.stack[handler.depth :]
+        frame.stack += [position, error] if handler.pushes_offset else [error]
+        frame.position = handler.target
+
+    @contextmanager
+    def inside(self, label: str) -> Iterator[None]:
+        outer, self.library_call = self.library_call, self.library_call or label
+        try:
+            yield
+        finally:
+            self.library_call = outer
+
+    # Questions about the running code.
+
+    def could_be_caught(self) -> bool:
+        return any(
+            frame.code.has_except and frame.code.handlers[frame.position - 1]
+            for frame in self.frames
+        )
+
+    def assigns(self, name: str) -> bool:
+        return bool(self.frames) and name in self.frames[-1].code.assigned_names
+
+    def world_token(self) -> Atom:
+        return dynamic_atom(self.world["token"])
+
+    # Questions about values.
+
+    def is_old(self, thing: Any) -> bool:
+        return id(thing) in self.heap.outside or id(thing) in self.heap.frozen
+
+    def is_foreign(self, thing: Any) -> bool:
+        """Whether only Python can work on this object, at run time."""
+        kind = type(thing)
+        if kind is kinds.Foreign:
+            return True
+        if id(thing) not in self.heap.outside or isinstance(thing, kinds.KNOWN_CALLABLES):
+            return False
+        return not kinds.is_transparent(kind) or kinds.is_numerical(kind)
+
+    def is_plain(self, value: Any) -> bool:
+        """Whether real code can be given this value now: a constant that it cannot change."""
+        if isinstance(value, slice):
+            value = (value.start, value.stop, value.step)
+        if isinstance(value, tuple) or (type(value) is list and id(value) not in self.heap.outside):
+            return all(map(self.is_plain, value))
+        return isinstance(value, (*kinds.VALUES, type)) or (
+            callable(value) and id(value) in self.heap.frozen
+        )
+
+    def _leaves(self, value: Any, depth: int = 0) -> Iterator[Any]:
+        if depth < 8 and (isinstance(value, tuple) or type(value) in (list, dict)):
+            items = self.heap.contents(value)
+            for item in items.values() if isinstance(items, dict) else items:
+                yield from self._leaves(item, depth + 1)
+        elif isinstance(value, slice):
+            yield from (value.start, value.stop, value.step)
+        else:
+            yield value
+
+    def holds_own_objects(self, value: Any) -> bool:
+        """Whether a value holds an instance that only the evaluator can see into."""
+        simple = (Traced, Method, *kinds.VALUES, *kinds.SINGLETONS)
+        return any(
+            not (isinstance(x, simple) or self.is_foreign(x) or id(x) in self.heap.frozen)
+            for x in self._leaves(value)
+        )
+
+    def is_any_active(self, value: Any) -> bool:
+        traced = (x for x in self._leaves(value) if isinstance(x, Traced))
+        return any(self.is_active(x.atom) for x in traced) or self.holds_own_objects(value)
+
+    def wrapped(self, value: Any, deep: bool = True) -> Any:
+        """What real code returned, with its arrays as traced constants."""
+        if kinds.is_numeric_array(value):
+            return constant_array(value)
+        if deep and (isinstance(value, tuple) or type(value) is list):
+            items = [self.wrapped(item) for item in value]
+            return (
+                self.heap.born(items)
+                if type(value) is list
+                else kinds.rebuilt_tuple(type(value), items)
+            )
+        if isinstance(value, kinds.ARRAY_LIKES):  # Of strings, say, or masked.
+            return self.heap.known(value, "an array")
+        return value
+
+    def as_constant(self, value: Any) -> Any:
+        """The same, or NotImplemented if the value holds an object that could change."""
+        is_constant = all(
+            kinds.is_numeric_array(x) or isinstance(x, (*kinds.VALUES, *kinds.SINGLETONS))
+            for x in self._leaves(value)
+        )
+        return self.wrapped(value) if is_constant and type(value) is not dict else NotImplemented

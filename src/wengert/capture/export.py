@@ -1,0 +1,230 @@
+"""From traced values back to plain ones: generated code that runs on the program's results."""
+
+from __future__ import annotations
+
+import collections
+import functools
+import types
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from wengert.capture import kinds
+from wengert.capture.bytecode import MISSING
+from wengert.capture.guards import Generated, Source
+from wengert.capture.heap import Heap, raw_get, raw_set, refill, slots_of
+from wengert.capture.iteration import Iteration
+from wengert.capture.journal import current_journal
+from wengert.errors import TraceError
+from wengert.ir import Atom, current
+from wengert.library.operands import fixed, fixed_extent
+from wengert.library.values import Array, Scalar
+from wengert.library.views import Derived, Storage, View
+
+
+class Exporter(Generated):
+    """Writes a function of `(values, objects)`: the `atoms` computed, and outside objects.
+
+    With `lend`, the values are borrowed memory that must be copied, and outside containers are
+    copied too, as they would look by now.
+    """
+
+    def __init__(self, heap: Heap, lend: bool = False) -> None:
+        super().__init__()
+        self.heap, self.lend = heap, lend
+        self.atoms: list[Atom] = []
+        self.arrays: list[tuple[Array, str]] = []
+        self.has_objects = False  # Something was exported whose identity or state matters.
+        self.has_foreign = False
+        self._memo: dict[int, tuple[object, str]] = {}
+
+    def finish(self, result: str) -> Callable[..., Any]:
+        return self.function("values, objects", [*self.lines, f"return {result}"])
+
+    def made(self) -> list[tuple[Any, str]]:
+        """The mutable things of the function's own that were copied, and their variables."""
+        return [
+            (thing, name)
+            for thing, name in self._memo.values()
+            if not isinstance(thing, Array | types.FunctionType | functools.partial)
+            and not (isinstance(thing, Storage) and thing in self.heap.inputs.by_storage)
+        ]
+
+    def _value(self, atom: Atom) -> str:
+        self.atoms.append(atom if self.lend else fixed(atom))
+        return f"values[{len(self.atoms) - 1}]"
+
+    def _object(self, source: Source, real: object) -> str:
+        prologue = self.heap.prologue
+        if prologue.is_fixed(source):
+            return self.constant(real)
+        if source.name not in prologue.objects:
+            prologue.objects.append(source.name)
+            self.heap.session.journal.objects = [*self.heap.session.journal.objects, real]
+        return f"objects[{prologue.objects.index(source.name)}]"
+
+    def _named(self, thing: object, expression: str) -> str:
+        self._memo[id(thing)] = (thing, name := self.assign(expression))
+        return name
+
+    def expression(self, value: Any, aliased: bool = False) -> str:
+        """With `aliased`, a view is a view of the plain array that stands for its memory."""
+        if id(value) in self._memo:
+            return self._memo[id(value)][1]
+        if isinstance(value, Scalar):
+            return self._value(value.atom) + (".item()" if value.python else "[()]")
+        if isinstance(value, Array):
+            return self._array(value, aliased)
+        if isinstance(value, kinds.Foreign):
+            self.has_foreign |= not issubclass(value.python_type, kinds.VALUES)
+            return f"{self.constant(current_journal)}().handles[{self._value(value.handle)}]"
+        if isinstance(value, tuple | slice):
+            parts = (value.start, value.stop, value.step) if isinstance(value, slice) else value
+            items = "".join(f"{self.expression(x, aliased)}, " for x in parts)
+            if type(value) in (tuple, slice):
+                return f"{'slice' * isinstance(value, slice)}({items})"
+            return f"tuple.__new__({self.constant(type(value))}, ({items}))"
+        if isinstance(value, kinds.VALUES) or id(value) in self.heap.frozen or value is MISSING:
+            return self.constant(value)
+        if isinstance(value, types.MethodType):
+            parts = ", ".join(self.expression(x, aliased) for x in (value.__func__, value.__self__))
+            return f"{self.constant(types.MethodType)}({parts})"
+        if isinstance(value, kinds.BUILTIN_METHODS) and not isinstance(
+            value.__self__, types.ModuleType | None
+        ):
+            return f"{self.expression(value.__self__, aliased)}.{value.__name__}"
+        if isinstance(value, (*kinds.SINGLETONS, *kinds.BUILTIN_METHODS)):
+            return self.constant(value)
+        if self.lend and type(value) in kinds.CONTAINERS:
+            return self._rebuilt(value, aliased)
+        if record := self.heap.outside.get(id(value)):
+            is_foreign = not kinds.is_transparent(type(value)) or kinds.is_numerical(type(value))
+            self.has_foreign |= is_foreign
+            self.has_objects |= not is_foreign
+            return self._object(record.source, record.real)
+        return self._rebuilt(value, aliased)
+
+    def _array(self, array: Array, aliased: bool) -> str:
+        storage = array.storage
+        is_whole = array.view.is_whole and array.view.base is storage
+        if self.lend:
+            name = self._named(array, f"{self.constant(np.array)}({self._value(array.atom)})")
+            self.arrays.append((array, name))
+            return name
+        if not (aliased or is_whole):
+            return self._named(array, self._value(array.atom))
+        if not is_whole:
+            storage.settle()
+            storage = array.storage
+        if id(storage) not in self._memo:
+            outside = self.heap.inputs.by_storage.get(storage)
+            self._named(
+                storage,
+                self._object(outside.source, outside.real)
+                if outside
+                else self._value(storage.get()),
+            )
+        base = self._memo[id(storage)][1]
+        return (
+            base
+            if is_whole
+            else self._named(array, f"{self.constant(real_view(array.view))}({base})")
+        )
+
+    def _rebuilt(self, value: Any, aliased: bool) -> str:
+        """A new object like one that the function made. It is named first, as it may hold itself."""
+        kind, constant = type(value), self.constant
+
+        def export(x: Any) -> str:
+            return self.expression(x, aliased)
+
+        self.has_objects |= kind not in kinds.CONTAINERS
+        if kind is types.FunctionType:
+            cells = "".join(f"{export(cell)}, " for cell in value.__closure__ or ())
+            made = f"{constant(value.__code__)}, {constant(value.__globals__)}, {value.__name__!r}"
+            name = self._named(
+                value, f"{constant(kind)}({made}, {export(value.__defaults__)}, ({cells}))"
+            )
+            self.lines.append(f"{name}.__kwdefaults__ = {export(value.__kwdefaults__)}")
+        elif kind is functools.partial:
+            parts = f"{export(value.func)}, *{export(value.args)}, **{export(value.keywords)}"
+            name = self._named(value, f"{constant(kind)}({parts})")
+        elif kinds.is_transparent(kind) and not isinstance(value, Iteration):
+            base = next(cls for cls in kind.__mro__ if kinds.is_compiled(cls))
+            name = self._named(value, f"{constant(base)}.__new__({constant(kind)})")
+            self._fill(name, value, export)
+        elif (
+            kinds.is_frozen(kind)
+            and not isinstance(value, Iteration)
+            and not hasattr(kind, "__next__")
+        ):
+            return constant(value)
+        else:
+            raise TraceError(
+                "cannot pass an iterator out of a traced function",
+                current.location,
+                cause="it would go on running after the trace has ended",
+                fix="make a list of it first",
+            )
+        for key, x in getattr(value, "__dict__", {}).items():
+            self.lines.append(f"{name}.__dict__[{key!r}] = {export(x)}")
+        return name
+
+    def _fill(self, name: str, value: Any, export: Callable[[Any], str]) -> None:
+        if isinstance(value, collections.deque):
+            self.lines.append(f"{name}.__init__((), {value.maxlen})")
+        if isinstance(value, kinds.CONTAINERS):
+            self._refill(name, self.heap.contents(value), export)
+        if isinstance(value, BaseException):
+            self.lines.append(f"{name}.args = {export(value.args)}")
+        for slot in slots_of(value):
+            self._set(name, slot, export(raw_get(value, slot)))
+
+    def _set(self, name: str, key: Any, expression: str) -> None:
+        self.lines.append(f"{self.constant(raw_set)}({name}, {self.constant(key)}, {expression})")
+
+    def _refill(self, name: str, contents: Any, export: Callable[[Any], str]) -> None:
+        if isinstance(contents, dict):
+            items = "{" + ", ".join(f"{export(k)}: {export(v)}" for k, v in contents.items()) + "}"
+        else:
+            items = "[" + ", ".join(map(export, contents)) + "]"
+        self.lines.append(f"{self.constant(refill)}({name}, {items})")
+
+    def flush(self) -> None:
+        """Write the code that makes the function's changes to the outside world."""
+        export = functools.partial(self.expression, aliased=True)
+        for record in self.heap.written():
+            name = self._object(record.source, record.real)
+            for key, value in record.writes().items():
+                self._set(name, key, export(value))
+            if record.appended:
+                self.lines.append(
+                    f"list.extend({name}, [{', '.join(map(export, record.appended))}])"
+                )
+            if record.mirror_changed:
+                self._refill(name, record.mirror, export)
+        for outside in self.heap.inputs.written():
+            value = self._value(outside.traced.storage.get())
+            self.lines.append(f"{self._object(outside.source, outside.real)}[...] = {value}")
+
+
+def real_view(view: View) -> Callable[[Any], Any]:
+    """The function that makes this view of a real array that stands for its storage."""
+    base = view.base
+    starts, shape = list(map(fixed_extent, view.starts)), list(map(fixed_extent, view.shape))
+    is_derived = isinstance(base, Derived) and base.copy is None
+    inner = real_view(base.parent) if isinstance(base, Derived) and is_derived else None
+
+    def apply(real: Any) -> Any:
+        if inner is not None:
+            real = base.relayout(inner(real))  # type: ignore[union-attr]
+        corner = real[(*(slice(start, None) for start in starts), ...)]
+        strides = [0 if a.source is None else real.strides[a.source] * a.step for a in view.axes]
+        if real.flags.c_contiguous and 0 not in shape:
+            return np.ndarray(
+                shape, real.dtype, real, corner.ctypes.data - real.ctypes.data, strides
+            )
+        return np.lib.stride_tricks.as_strided(corner, shape, strides)
+
+    return apply

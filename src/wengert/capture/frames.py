@@ -1,0 +1,111 @@
+"""The state of one running function, and binding arguments to its parameters."""
+
+from __future__ import annotations
+
+import inspect
+import types
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+from wengert.capture import kinds
+from wengert.capture.bytecode import MISSING, Marker
+from wengert.capture.flow import Code, analysed
+from wengert.capture.heap import Heap
+
+DEAD = Marker("DEAD")  # In a variable that nothing will read before it is assigned.
+RESULT, EXIT_CODE = -1, -2  # Two more locals, so that staging merges them like the others.
+END_OF_TRIP = -1
+
+
+@dataclass
+class Trip:
+    """One pass of a loop that is being staged. It ends at the header, or on leaving the body."""
+
+    header: int
+    body: frozenset[int]
+    resume: int  # Where the variables that the next trip reads are live.
+    depth: int
+    exits: list[int] = field(default_factory=list)  # Exit code k leads to `exits[k - 1]`.
+
+    def is_over(self, position: int) -> bool:
+        return position == self.header or position not in self.body
+
+
+class Saved(NamedTuple):
+    position: int
+    locals: list[Any]
+    stack: list[Any]
+
+
+class Frame:
+    def __init__(self, code: Code, globals: dict[str, Any], namespace: Any = None) -> None:
+        self.code, self.globals = code, globals
+        self.namespace = namespace  # Of a class body, or of `eval`.
+        self.locals: list[Any] = [*[MISSING] * len(code.local_names), 0, None]
+        self.stack: list[Any] = []
+        self.position = 0
+        self.keywords: tuple[str, ...] = ()
+        self.trip: Trip | None = None
+        self.visits: dict[int, int] = {}  # To the header of each loop that is running.
+        self.iterators: dict[int, Any] = {}
+        self.suspended_at: int | None = None
+        self.consumer: Callable[[Any], None] | None = None  # Takes what a generator yields.
+        self.is_users = not kinds.is_frozen_package(globals.get("__name__"))
+
+    def pop(self, count: int) -> list[Any]:
+        items = self.stack[len(self.stack) - count :]
+        del self.stack[len(self.stack) - count :]
+        return items
+
+    def save(self) -> Saved:
+        return Saved(self.position, self.locals.copy(), self.stack.copy())
+
+    def restore(self, saved: Saved) -> None:
+        self.position, self.locals[:], self.stack[:] = saved
+
+    def forget_dead(self, position: int) -> None:
+        for k in range(len(self.code.local_names)):
+            if not self.code.is_live(k, position):
+                self.locals[k] = DEAD
+        if position != self.code.exit:
+            self.locals[RESULT] = DEAD
+
+
+def frame_for(heap: Heap, function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Frame:
+    raw = function.__code__
+    frame = Frame(analysed(raw), heap.permanent(function, "__globals__"))
+    is_simple = not raw.co_kwonlyargcount and not raw.co_flags & (
+        inspect.CO_VARARGS | inspect.CO_VARKEYWORDS
+    )
+    if kwargs or len(args) != raw.co_argcount or not is_simple:
+        binder = types.FunctionType(
+            _binder(raw), {}, None, heap.permanent(function, "__defaults__")
+        )
+        if keyword_defaults := heap.permanent(function, "__kwdefaults__"):
+            binder.__kwdefaults__ = heap.contents(keyword_defaults)
+        args = binder(*args, **kwargs)
+        if raw.co_flags & inspect.CO_VARKEYWORDS:
+            heap.born(args[-1])
+    frame.locals[: len(args)] = args
+    if raw.co_freevars:
+        end = len(frame.code.local_names)
+        frame.locals[end - len(raw.co_freevars) : end] = heap.permanent(function, "__closure__")
+    return frame
+
+
+@lru_cache(maxsize=4096)
+def _binder(code: types.CodeType) -> types.CodeType:
+    """Code with the same parameters that returns them, so that Python does the binding."""
+    positional, named = code.co_argcount, code.co_argcount + code.co_kwonlyargcount
+    stars = [bool(code.co_flags & flag) for flag in (inspect.CO_VARARGS, inspect.CO_VARKEYWORDS)]
+    names = [f"p{k}" for k in range(named + sum(stars))]
+    signature = names[:positional]
+    signature[code.co_posonlyargcount : code.co_posonlyargcount] = ["/"] * bool(
+        code.co_posonlyargcount
+    )
+    signature += [f"*{names[named]}"] if stars[0] else ["*"] * (named > positional)
+    signature += names[positional:named] + [f"**{name}" for name in names[-1:] if stars[1]]
+    binder = eval(f"lambda {', '.join(signature)}: [{', '.join(names)}]").__code__
+    return binder.replace(co_varnames=code.co_varnames[: len(names)], co_qualname=code.co_qualname)  # type: ignore[no-any-return]

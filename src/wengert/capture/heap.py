@@ -1,0 +1,464 @@
+"""The mutable state of a capture.
+
+Objects that the function made are real, and hold traced values. Objects from outside are never
+changed: reads of them are guarded, and writes wait in an overlay until the end of the call. Inside
+a region, changes to older state are logged, so that they can be merged or undone.
+"""
+
+from __future__ import annotations
+
+import collections
+import copy
+import types
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from wengert.capture import kinds
+from wengert.capture.bytecode import MISSING
+from wengert.capture.guards import Prologue, Source
+from wengert.capture.inputs import SETTLED, Inputs
+from wengert.capture.regions import CannotStage, Region, Slot
+from wengert.ir import Const
+from wengert.library.creation import laid_out
+from wengert.library.values import Array, new_array
+from wengert.library.views import Storage
+
+if TYPE_CHECKING:
+    from wengert.capture.session import Session
+
+CELL = "cell_contents"
+
+
+def raw_get(owner: Any, key: Any) -> Any:
+    """What a slot really holds. The key of an entry in `__slots__` is its descriptor."""
+    try:
+        if isinstance(key, types.MemberDescriptorType) and not isinstance(owner, Overlay):
+            return key.__get__(owner)
+        if isinstance(owner, dict):
+            return dict.get(owner, key, MISSING)
+        if isinstance(owner, list):
+            return list.__getitem__(owner, key)
+        return vars(owner).get(key, MISSING) if isinstance(owner, type) else getattr(owner, key)
+    except (AttributeError, ValueError):  # An unset slot, an empty cell.
+        return MISSING
+
+
+def raw_set(owner: Any, key: Any, value: Any) -> None:
+    if isinstance(key, types.MemberDescriptorType):
+        if value is not MISSING:
+            key.__set__(owner, value)
+        elif raw_get(owner, key) is not MISSING:
+            key.__delete__(owner)
+    elif isinstance(owner, dict | list):
+        base = next(cls for cls in type(owner).__mro__ if kinds.is_compiled(cls))
+        if value is not MISSING:
+            base.__setitem__(owner, key, value)  # type: ignore[index]
+        elif key in owner:
+            base.__delitem__(owner, key)  # type: ignore[attr-defined]
+    elif value is not MISSING:
+        setattr(owner, key, value)
+    elif raw_get(owner, key) is not MISSING:
+        delattr(owner, key)
+
+
+def slots_of(thing: Any) -> list[Any]:
+    """The keys of an object's state, apart from its items and its `__dict__`."""
+    if isinstance(thing, types.CellType):
+        return [CELL]
+    return [
+        slot
+        for cls in type(thing).__mro__
+        if not kinds.is_compiled(cls) or cls is collections.defaultdict
+        for slot in vars(cls).values()
+        if isinstance(slot, types.MemberDescriptorType)
+    ]
+
+
+def refill(container: Any, contents: Any) -> None:
+    container.clear()
+    (container.update if isinstance(container, dict | set) else container.extend)(contents)
+
+
+class Overlay(dict[Any, Any]):
+    """The slots of an outside object, as the function sees them."""
+
+
+@dataclass(eq=False)
+class Outside:
+    """An object that existed before the call, and what the function has done to it."""
+
+    real: Any
+    source: Source
+    is_argument: bool = False  # Reached from an argument through containers alone.
+    first_read: dict[Any, Any] = field(default_factory=dict)
+    overlay: Overlay = field(default_factory=Overlay)
+    appended: list[Any] = field(default_factory=list)  # To a list that has not been read.
+    mirror: Any = None  # A copy of a whole container, which replaces the three above.
+    mirror_before: Any = None
+    paths: dict[Any, str] = field(default_factory=dict)
+
+    def writes(self) -> dict[Any, Any]:
+        unread = object()
+        return {k: v for k, v in self.overlay.items() if v is not self.first_read.get(k, unread)}
+
+    @property
+    def mirror_changed(self) -> bool:
+        return self.mirror is not None and not same_contents(self.mirror, self.mirror_before)
+
+    @property
+    def is_written(self) -> bool:
+        return bool(self.writes() or self.appended or self.mirror_changed)
+
+
+def snapshot(container: Any) -> list[Any]:
+    if isinstance(container, dict):
+        return [x for item in dict.items(container) for x in item]
+    return list(container)
+
+
+def same_contents(container: Any, before: list[Any]) -> bool:
+    now = snapshot(container)
+    return len(now) == len(before) and all(a is b for a, b in zip(now, before))
+
+
+class Heap:
+    def __init__(self, session: Session) -> None:
+        self.session = session
+        self.prologue = Prologue()
+        self.inputs = Inputs(session, self.prologue)
+        self.outside: dict[int, Outside] = {}
+        self.frozen: dict[int, object] = {}  # Parts of libraries, read with no guard.
+        self._kept: list[object] = []
+        self._converted: dict[int, tuple[object, Any]] = {}
+
+    def adopt(
+        self, value: Any, source: Source, argument: bool = False, name: str | None = None
+    ) -> Any:
+        """What stands for a value from outside, with guards on all that is assumed of it.
+
+        `name` is that of the variable, attribute or key that held it, if it could be reassigned.
+        """
+        prologue, kind = self.prologue, type(value)
+        if kinds.is_number(value):
+            return self.inputs.number(value, source, argument, name)
+        if kinds.is_numeric_array(value):
+            return self.inputs.array(value, source, None if argument else name)
+        if value is MISSING or value is None:
+            prologue.require_same(source, value)
+        elif isinstance(value, kinds.VALUES):
+            prologue.require_equal(source, value)
+        elif isinstance(value, tuple):
+            return self._adopt_tuple(value, source, argument, name)
+        elif kind is types.MethodType and (
+            isinstance(value.__func__, types.FunctionType) or hasattr(value.__func__, "__capture__")
+        ):
+            prologue.require_type(source, kind)
+            function, receiver = (self.part(source, value, a) for a in ("__func__", "__self__"))
+            return types.MethodType(function, receiver)
+        elif isinstance(value, (*kinds.BUILTIN_METHODS, types.MethodType)):
+            prologue.require_equal(source, value)
+            if not isinstance(value.__self__, types.ModuleType | None):
+                receiver = self.adopt(value.__self__, prologue.fixed(value.__self__, source.path))
+                return value if receiver is value.__self__ else getattr(receiver, value.__name__)
+        elif id(value) in self.outside:
+            self._require_alias(source, self.outside[id(value)].source)
+        else:
+            self._register(value, source, argument)
+        return value
+
+    def _adopt_tuple(
+        self, value: tuple[Any, ...], source: Source, argument: bool, name: str | None
+    ) -> Any:
+        self.prologue.require_type(source, type(value))
+        self.prologue.require(source, f"len({source.name}) != {len(value)}", "has the same length")
+        items = [
+            self.adopt(
+                x, self.prologue.read(f"{source.name}[{k}]", f"{source.path}[{k}]"), argument, name
+            )
+            for k, x in enumerate(value)
+        ]
+        return value if same_contents(value, items) else kinds.rebuilt_tuple(type(value), items)
+
+    def _register(self, value: Any, source: Source, argument: bool) -> None:
+        prologue = self.prologue
+        is_function = isinstance(value, types.FunctionType)
+        is_library = (
+            is_function or isinstance(value, type | types.ModuleType)
+        ) and kinds.is_frozen(value)
+        if is_function and not (is_library and value.__closure__ is None):
+            # By its code, so that a new closure or lambda of the same text needs no new capture.
+            unless = f"{source.name}.__code__ is not {prologue.constant(value.__code__)}"
+            prologue.require(source, unless, "has the same code")
+            prologue.require_type(source, types.FunctionType)
+        elif is_library or isinstance(value, kinds.SINGLETONS) or type(value) is object:
+            source = prologue.require_same(source, value)
+            if is_library or not isinstance(value, type | types.ModuleType):
+                self.frozen[id(value)] = value
+                return
+        else:
+            prologue.require_type(source, type(value))
+        self.outside[id(value)] = Outside(value, source, argument)
+
+    def _require_alias(self, source: Source, earlier: Source) -> None:
+        if source.name != earlier.name:
+            self.prologue.require(
+                source, f"{source.name} is not {earlier.name}", f"is {earlier.path}"
+            )
+
+    def part(self, source: Source, owner: Any, name: str) -> Any:
+        """An attribute that is never reassigned, of an outside object."""
+        value, path = (
+            getattr(owner, name),
+            source.path if name == "__dict__" else f"{source.path}.{name}",
+        )
+        if self.prologue.is_fixed(source):
+            return self.adopt(value, self.prologue.fixed(value, path))
+        return self.adopt(value, self.prologue.read(f"{source.name}.{name}", path))
+
+    def permanent(self, owner: Any, name: str) -> Any:
+        """The same, of any object."""
+        record = self.outside.get(id(owner))
+        if record is None:
+            return self._inherit(owner, getattr(owner, name))
+        key = ("permanent", name)
+        if key not in record.first_read:
+            record.first_read[key] = found = self.part(record.source, record.real, name)
+            if name == "__dict__":
+                self.outside[id(found)].is_argument = False
+        return record.first_read[key]
+
+    def pin_identity(self, thing: Any) -> None:
+        if record := self.outside.get(id(thing)):
+            record.source = self.prologue.require_same(record.source, thing)
+
+    def known(self, thing: Any, path: str) -> Any:
+        """An object that the evaluator found for itself, such as a class or an imported module."""
+        if id(thing) in self.outside or id(thing) in self.frozen or self.session.made_class(thing):
+            return thing
+        return self.adopt(thing, self.prologue.fixed(thing, path))
+
+    def _inherit(self, owner: Any, value: Any) -> Any:
+        if id(owner) in self.frozen and not isinstance(value, kinds.VALUES):
+            if id(value) not in self.outside:
+                self.frozen[id(value)] = value
+            if isinstance(value, tuple):
+                for item in value:
+                    self._inherit(value, item)
+        if type(value) is np.ndarray and kinds.is_numeric_array(value):
+            return self._converted.setdefault(id(value), (value, constant_array(value)))[1]
+        return value
+
+    def load(self, owner: Any, key: Any, name: str | None = None) -> Any:
+        record = self.outside.get(id(owner))
+        if record is None:
+            return self._inherit(owner, raw_get(owner, key))
+        if record.mirror is not None and not isinstance(key, types.MemberDescriptorType):
+            return raw_get(record.mirror, key)
+        if key not in record.overlay:
+            record.overlay[key] = record.first_read[key] = self._read(record, key, name)
+        return record.overlay[key]
+
+    def _read(self, record: Outside, key: Any, name: str | None) -> Any:
+        owner, holder, constant = record.real, record.source.name, self.prologue.constant
+        label = name or getattr(key, "__name__", None)
+        path = (
+            f"{record.source.path}.{label}".lstrip(".")
+            if label
+            else f"{record.source.path}[{key!r}]"
+        )
+        if type(owner) is dict:
+            expression = f"{holder}.get({constant(key)}, MISSING)"
+        elif isinstance(owner, type):
+            expression = f"{constant(vars(owner))}.get({constant(key)}, MISSING)"
+        elif type(owner) is list:
+            expression = f"{holder}[{key}]"
+        else:
+            expression = f"{constant(raw_get)}({holder}, {constant(key)})"
+        source = self.prologue.read(expression, path)
+        record.paths[key] = path
+        is_global = isinstance(owner, type) or (type(owner) is dict and "__builtins__" in owner)
+        if is_global and label and not self.session.assigns(label):
+            label = SETTLED
+        return self.adopt(raw_get(owner, key), source, record.is_argument, label or "[]")
+
+    def store(self, owner: Any, key: Any, value: Any) -> None:
+        region = self.session.region
+        if record := self.outside.get(id(owner)):
+            if region is not None:
+                self.load(owner, key, key if isinstance(key, str) else None)
+            by_mirror = record.mirror is not None and not isinstance(
+                key, types.MemberDescriptorType
+            )
+            owner = record.mirror if by_mirror else record.overlay
+        self.reassign(Slot(owner, key), value)
+
+    def reassign(self, slot: Slot, value: Any) -> None:
+        """Write to a slot of one of the function's own objects, an overlay or a mirror."""
+        region = self.session.region
+        if region is not None and id(slot.owner) not in region.born:
+            region.slots.setdefault(slot, raw_get(slot.owner, slot.key))
+        self.restore(slot, value)
+
+    def contents(self, container: Any) -> Any:
+        """The container to read in place of this one, which may be from outside."""
+        record = self.outside.get(id(container))
+        if record is not None and record.mirror is None:
+            self._make_mirror(record)
+        found = container if record is None else record.mirror
+        self.note_read(container)
+        return found
+
+    def note_read(self, container: Any) -> None:
+        region = self.session.region
+        if region is not None and (outer := region.younger_than(container)):
+            outer.containers_read.add(id(container))
+
+    def _make_mirror(self, record: Outside) -> None:
+        real, source = record.real, record.source
+        for region in self.session.regions():
+            if any(slot.owner is record.overlay for slot in region.slots):
+                raise CannotStage(region.outermost, f"it changes {source.path} and reads all of it")
+        mirror = copy.copy(real) if type(real).__module__ in ("builtins", "collections") else None
+        if mirror is None:
+            mirror = {} if isinstance(real, dict) else [] if isinstance(real, list) else set()
+        if isinstance(real, dict | set):
+            keys = list(real)
+            self.prologue.require(
+                source,
+                f"list({source.name}) != {self.prologue.constant(keys)}",
+                "has the same keys",
+            )
+            keys = [
+                self.known(key, source.path) if not isinstance(key, kinds.VALUES) else key
+                for key in keys
+            ]
+            before = (
+                {key: self._first(record, key) for key in keys} if isinstance(real, dict) else keys
+            )
+        else:
+            listed = self.prologue.read(f"tuple({source.name})", source.path)
+            before = self._adopt_tuple(tuple(real), listed, record.is_argument, "[]")
+        mirror.clear()
+        if isinstance(mirror, dict):
+            for key, value in before.items():  # type: ignore[union-attr]
+                raw_set(mirror, key, value)
+        else:
+            refill(mirror, before)
+        record.mirror_before = snapshot(mirror)
+        for key, value in record.writes().items():
+            raw_set(mirror, key, value)
+        if record.appended:
+            mirror.extend(record.appended)
+        record.mirror, record.overlay, record.appended = mirror, Overlay(), []
+
+    def _first(self, record: Outside, key: Any) -> Any:
+        if key not in record.first_read:
+            record.first_read[key] = self._read(record, key, None)
+        return record.first_read[key]
+
+    def mutable(self, container: Any) -> Any:
+        """The container to change as a whole, in place of this one."""
+        self.require_young(container, f"it changes a {type(container).__name__} made before it")
+        return self.contents(container)
+
+    def append(self, target: list[Any], item: Any) -> None:
+        """Append with no guard on what the list already holds."""
+        record = self.outside.get(id(target))
+        (
+            target
+            if record is None
+            else record.appended
+            if record.mirror is None
+            else record.mirror
+        ).append(item)
+
+    def require_young(self, thing: Any, reason: str) -> None:
+        region = self.session.region
+        if region is not None and (culprit := region.younger_than(thing)):
+            raise CannotStage(culprit, reason)
+
+    def born(self, thing: Any) -> Any:
+        """Note that an object is new, so that the current region may change it freely."""
+        if self.session.region is not None:
+            self.session.region.born[id(thing)] = thing
+        return thing
+
+    def new_instance(self, thing: Any) -> Any:
+        if type(thing).__dictoffset__:
+            self.born(thing.__dict__)
+        return self.born(thing)
+
+    def keep(self, thing: Any) -> Any:
+        """Keep an object's id from being reused during the capture."""
+        self._kept.append(thing)
+        return thing
+
+    def length(self, items: list[Any]) -> int:
+        """`len` of a list, with no guard on what it holds."""
+        record = self.outside.get(id(items))
+        if record is None or record.mirror is not None:
+            return len(self.contents(items))
+        self.note_read(items)
+        source = self.prologue.read(f"len({record.source.name})", f"len({record.source.path})")
+        return self.adopt(len(record.real), source) + len(record.appended)  # type: ignore[no-any-return]
+
+    def resolved(self, value: Any, depth: int = 0) -> Any:
+        """A value that code other than the evaluator can read, with no outside container in it."""
+        kind = type(value)
+        if depth < 32 and (kind is list or isinstance(value, tuple)):
+            items = [
+                self.resolved(x, depth + 1)
+                for x in (self.contents(value) if kind is list else value)
+            ]
+            return items if kind is list else kinds.rebuilt_tuple(kind, items)
+        return value
+
+    def undo(self, region: Region) -> None:
+        for slot, value in region.slots.items():
+            self.restore(slot, value)
+        for storage, atom in region.storages.items():
+            storage.value = atom
+
+    def restore(self, slot: Slot, value: Any) -> None:
+        if isinstance(slot.owner, Overlay):
+            slot.owner[slot.key] = value  # A deletion is kept, as MISSING.
+        else:
+            raw_set(slot.owner, slot.key, value)
+
+    def hand_over(self, made: Any, real: Any) -> None:
+        """From now on, an object that the function made stands for this outside copy of it."""
+        source = self.prologue.fixed(real, f"a {type(real).__name__} that compiled code was given")
+        if isinstance(made, Storage):
+            self.inputs.hand_over(made, real, source)
+            return
+        record = self.outside[id(made)] = self.outside[id(real)] = Outside(real, source)
+        record.overlay.update((key, raw_get(made, key)) for key in slots_of(made))
+        if isinstance(made, kinds.CONTAINERS):
+            record.mirror = copy.copy(made)
+        if hasattr(made, "__dict__"):
+            record.first_read["permanent", "__dict__"] = made.__dict__
+            self.hand_over(made.__dict__, real.__dict__)
+        self.keep(made)
+
+    def written(self) -> Iterator[Outside]:
+        return (record for record in dict.fromkeys(self.outside.values()) if record.is_written)
+
+    def guard_distinctness(self) -> None:
+        """A write to one object must not be a write to another that was read."""
+        for kind in {type(record.real) for record in self.written()}:
+            group = [r.source for r in self.outside.values() if type(r.real) is kind]
+            if len(group) > 1 and not all(map(self.prologue.is_fixed, group)):
+                identities = ", ".join(f"id({source.name})" for source in group)
+                unless = f"len({{{identities}}}) != {len(group)}"
+                self.prologue.require(group[0], unless, f"is no other {kind.__name__} in use")
+
+
+def constant_array(value: Any) -> Array:
+    """A traced array with the contents and the memory order of a real one."""
+    known = Const(value, value.dtype.newbyteorder("="))
+    if value.flags.c_contiguous or value.ndim < 2:
+        return new_array(known)
+    return laid_out(known, "F") if value.flags.f_contiguous else new_array(known, lambda: value)

@@ -1,0 +1,179 @@
+"""Numbers and arrays from outside, which become parameters of the program."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+from numpy.lib.array_utils import byte_bounds
+
+from wengert.capture.guards import Prologue, Source
+from wengert.capture.regions import Restart
+from wengert.errors import TraceError
+from wengert.ir import ArrayType, Atom, Const, Var, current
+from wengert.library.values import Array, Scalar, new_array
+from wengert.library.views import Storage, View, hollow
+from wengert.primitives.buffers import Gather, Scatter
+from wengert.primitives.structure import reshape
+
+if TYPE_CHECKING:
+    from wengert.capture.session import Session
+
+
+SETTLED = "<global>"  # In place of the name of a global that the running code never assigns.
+
+
+class OutsideArray(NamedTuple):
+    real: Any
+    source: Source
+    traced: Array
+    first: Atom
+
+    @property
+    def is_written(self) -> bool:
+        return self.traced.storage.value is not self.first
+
+
+class Inputs:
+    def __init__(self, session: Session, prologue: Prologue) -> None:
+        self.session, self.prologue = session, prologue
+        self.params: list[Var] = []
+        self.examples: list[Any] = []
+        self.arrays: dict[int, OutsideArray] = {}
+        self.by_storage: dict[Storage, OutsideArray] = {}
+        self.state: dict[Atom, str] = {}  # Those read from a place that could be reassigned.
+        self.baked: set[str] = set()  # The paths of numbers that were taken as constants.
+        self._layouts_guarded: set[int] = set()
+
+    def _param(self, value: Any, source: Source, name: str | None) -> Atom:
+        example = np.asarray(value)
+        param = Var(ArrayType(example.shape, example.dtype.newbyteorder("=")))
+        if not example.dtype.isnative:
+            source = self.prologue.read(
+                f"{source.name}.astype({self.prologue.constant(param.dtype)})", source.path
+            )
+        self.params.append(param)
+        self.examples.append(example.astype(param.dtype, copy=self.session.hints.escapes))
+        self.prologue.inputs.append(source.name)
+        self.session.values.known[param] = self.examples[-1]
+        if name is not None and name is not SETTLED:
+            self.state[param] = name
+        return self.session.tainted(param)
+
+    def number(self, value: Any, source: Source, argument: bool, name: str | None) -> Any:
+        """Integers shape a program and globals seldom change: both are constants until they do."""
+        session, is_inexact = self.session, isinstance(value, float | complex | np.inexact)
+        settled = name is SETTLED and value == value != 0 and session.taint is None
+        if not isinstance(value, bool | np.bool_):
+            session.hints.note_number(source.path, value)
+        is_input = source.path in session.hints.changing or (is_inexact and not settled)
+        if not is_input or (self.prologue.is_fixed(source) and session.taint is None):
+            self.prologue.require_equal(source, value)
+            self.baked.add(source.path)
+            return value
+        self.prologue.require_type(source, type(value))
+        if type(value) is int:
+            self.prologue.require(source, f"not -2**63 <= {source.name} < 2**63", "fits 64 bits")
+        param = self._param(value, source, None if argument else name)
+        return Scalar(param, python=not isinstance(value, np.generic))
+
+    def array(self, value: Any, source: Source, name: str | None) -> Array:
+        prologue, x = self.prologue, source.name
+        if earlier := self.arrays.get(id(value)):
+            prologue.require(
+                source, f"{x} is not {earlier.source.name}", f"is {earlier.source.path}"
+            )
+            return earlier.traced
+        kind, dtype = prologue.constant(type(value)), prologue.constant(value.dtype)
+        unless = f"type({x}) is not {kind} or {x}.shape != {value.shape} or {x}.dtype != {dtype}"
+        prologue.require(source, unless, f"is an array of {value.dtype} and shape {value.shape}")
+        if self.session.hints.overlapping and isinstance(value.base, np.ndarray):
+            traced = self._view_of_base(value, source, name)
+            self.arrays[id(value)] = OutsideArray(value, source, traced, traced.storage.value)
+            return traced
+        layout = hollow(value.shape, value.strides, value.dtype)
+        traced = new_array(self._param(value, source, name))
+        storage = traced.storage
+        storage.find_layout = None if value.flags.c_contiguous else lambda: layout
+        storage.region, storage.writeable = None, value.flags.writeable
+        self.arrays[id(value)] = self.by_storage[storage] = OutsideArray(
+            value, source, traced, storage.value
+        )
+        return traced
+
+    def _view_of_base(self, value: Any, source: Source, name: str | None) -> Array:
+        """An array as entries picked from the one that owns its memory."""
+        base, prologue = value.base, self.prologue
+        if base.dtype != value.dtype or not base.flags.forc:
+            raise TraceError(
+                f"cannot follow writes to {source.path}",
+                current.location,
+                cause="it shares memory with another array, under another dtype or an odd layout",
+                fix="give the function separate arrays",
+            )
+        owner = self.array(base, prologue.read(f"{source.name}.base", f"{source.path}.base"), name)
+        unless = f"{prologue.constant(_placement)}({source.name}) != {_placement(value)}"
+        prologue.require(source, unless, "is the same view")
+        offset, strides, _ = _placement(value)
+        in_memory = (
+            np.arange(base.size).reshape(base.shape).ravel("C" if base.flags.c_contiguous else "F")
+        )
+        numbers = offset + sum(
+            np.ix_(*(np.arange(n) * s for n, s in zip(value.shape, strides))), start=0
+        )
+        picks = Const(in_memory[np.asarray(numbers) // value.itemsize])
+        layout = hollow(value.shape, value.strides, value.dtype)
+
+        def write(old: Atom, new: Atom) -> Atom:
+            return reshape(Scatter(0)(reshape(old, (base.size,)), new, picks), old.shape)
+
+        return owner.derived(
+            lambda x: Gather(0)(reshape(x, (base.size,)), picks), write, lambda _: layout
+        )
+
+    def hand_over(self, storage: Storage, real: Any, source: Source) -> None:
+        outside = OutsideArray(real, source, Array(View.of(storage)), storage.value)
+        self.arrays[id(real)] = self.by_storage[storage] = outside
+
+    def guard_layout(self, storage: Storage) -> None:
+        """The strides of inputs may change between calls, unless aliasing depends on them."""
+        itself = self.by_storage.get(storage)
+        inherited = len(storage.type.shape) > 1 and itself is None
+        for outside in self.by_storage.values() if inherited else [itself] if itself else []:
+            if id(outside.real) not in self._layouts_guarded and (
+                outside is itself or outside.real.ndim > 1
+            ):
+                self._layouts_guarded.add(id(outside.real))
+                unless = f"{outside.source.name}.strides != {outside.real.strides}"
+                self.prologue.require(outside.source, unless, "has the same strides")
+
+    def written(self) -> list[OutsideArray]:
+        return [outside for outside in self.by_storage.values() if outside.is_written]
+
+    def guard_writes(self) -> None:
+        """Each array that is written must be writeable, and share memory with no other input."""
+        prologue, everything = self.prologue, list(self.by_storage.values())
+        for written in self.written():
+            others = [other for other in everything if other is not written]
+            if any(_overlap(written.real, other.real) for other in others):
+                if self.session.hints.overlapping or self.session.has_escaped:
+                    raise TraceError(
+                        f"cannot follow writes to {written.source.path}",
+                        cause="it shares memory with another array that the function uses",
+                        fix="give the function separate arrays",
+                    )
+                self.session.hints.overlapping = True
+                raise Restart
+            x = written.source.name
+            prologue.require(written.source, f"not {x}.flags.writeable", "is writeable")
+            for other in others:
+                unless = f"{prologue.constant(_overlap)}({x}, {other.source.name})"
+                prologue.require(written.source, unless, f"does not overlap {other.source.path}")
+
+
+def _overlap(a: Any, b: Any) -> bool:
+    return bool(np.may_share_memory(a, b) and np.shares_memory(a, b))
+
+
+def _placement(view: Any) -> tuple[int, tuple[int, ...], tuple[int, ...]]:
+    return view.ctypes.data - byte_bounds(view.base)[0], view.strides, view.base.strides

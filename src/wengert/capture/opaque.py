@@ -1,0 +1,305 @@
+"""Calls that are left to Python: printing, random draws, compiled code, functions with no rule."""
+
+from __future__ import annotations
+
+import copy
+import enum
+import sys
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from wengert.capture import escape, kinds
+from wengert.capture.export import Exporter
+from wengert.capture.journal import current_journal
+from wengert.capture.outcomes import HANDLE, Outcome, Shape, arrays_in, describe
+from wengert.capture.regions import CannotStage, Deferred
+from wengert.errors import TraceError
+from wengert.ir import Atom, Bailout, Const, Effect, current, emit
+from wengert.library.operands import fixed
+from wengert.library.values import Array, Method, Scalar
+from wengert.library.views import typical
+from wengert.primitives import elementwise as el
+from wengert.primitives.effects import Check, Opaque, Remedy
+
+if TYPE_CHECKING:
+    from wengert.capture.evaluator import Evaluator
+
+
+class Nature(enum.Enum):
+    PURE = enum.auto()  # Depends on its arguments alone.
+    TEXT = enum.auto()  # Pure, and returns a string.
+    QUERY = enum.auto()  # Reads objects that exist only at run time, or makes one.
+    DRAW = enum.auto()  # Advances a random generator, its first argument.
+    REPORT = enum.auto()  # Shows its arguments to someone, and returns None.
+    UNKNOWN = enum.auto()
+
+
+@dataclass
+class _Call:
+    """The run-time half of an opaque call."""
+
+    arguments: Callable[..., Any]
+    nature: Nature
+    discards: bool
+    expected: Any = None
+    mismatch: Check | None = None
+
+    @property
+    def is_ordered(self) -> bool:
+        return self.nature not in (Nature.PURE, Nature.TEXT)
+
+    def perform(self, values: Sequence[Any], on_copy: bool = False) -> Outcome:
+        function, args, kwargs, arrays = self.arguments(values, current_journal().objects)
+        if on_copy:
+            args = (copy.deepcopy(args[0]), *args[1:])
+        before = [array.tobytes() for array in arrays] if self.nature is not Nature.REPORT else []
+        try:
+            held = [function(*args, **kwargs)]
+        except Exception as error:
+            return Outcome(None, error)
+        borrowed = self.nature in (Nature.QUERY, Nature.UNKNOWN) and not _is_unshared(held)
+        value = None if self.discards else held[0]
+        written = {k: a for k, (a, old) in enumerate(zip(arrays, before)) if a.tobytes() != old}
+        results = list(arrays_in(value))
+        shared = (
+            k for k, a in enumerate(arrays) if any(np.may_share_memory(a, r) for r in results)
+        )
+        if borrowed and kinds.is_numeric_array(value):
+            value = value.copy()  # The journal must keep what it held at this moment.
+        return Outcome(value, None, written, tuple(shared), borrowed and bool(results))
+
+    def typed(self, outcome: Outcome) -> tuple[Any, list[Any]]:
+        """What the program assumes of an outcome, and the values that it takes from it."""
+        leaves: list[Any] = []
+        is_fresh = self.nature in (Nature.PURE, Nature.DRAW)
+        shape = describe(outcome.error or outcome.value, leaves, is_fresh)
+        leaves += outcome.written.values()
+        return (shape, bool(outcome.error), tuple(outcome.written), *outcome[3:]), leaves
+
+    def __call__(self, *values: Any) -> Sequence[Any]:
+        journal = current_journal()
+        outcome = (
+            journal.once(lambda: self.perform(values)) if self.is_ordered else self.perform(values)
+        )
+        assumed, leaves = self.typed(outcome)
+        if assumed != self.expected:
+            assert self.mismatch is not None
+            raise Bailout(self.mismatch)
+        return [*leaves, np.zeros((), HANDLE.dtype)]
+
+
+def _references(held: list[Any]) -> int:
+    return sys.getrefcount(held[0])
+
+
+def _is_unshared(held: list[Any]) -> bool:
+    alone = _references(held) == _references([np.empty(1)])
+    return alone and all(array.flags.owndata for array in arrays_in(held[0]))
+
+
+def label_of(function: Any) -> str:
+    if isinstance(function, Method):
+        return f"ndarray.{function.__name__}"
+    name = getattr(function, "__qualname__", None) or getattr(function, "__name__", None)
+    module = getattr(function, "__module__", None)
+    if not isinstance(name, str):
+        return f"a {getattr(function, 'python_type', type(function)).__name__}"
+    return name if module in (None, "builtins", "__main__") else f"{module}.{name}"
+
+
+def refusal_for(label: str, reason: str = "") -> TraceError:
+    cause = f"no rule covers this call ({reason})" if reason else "it is compiled code with no rule"
+    return TraceError(
+        f"cannot differentiate {label}",
+        current.location,
+        cause=f"{cause}, and its arguments depend on the input",
+        fix="write it with supported NumPy functions, or pass it wg.stop_gradient(...) of them",
+    )
+
+
+def call(
+    evaluator: Evaluator,
+    function: Any,
+    args: Sequence[Any],
+    kwargs: dict[str, Any],
+    nature: Nature,
+    label: str = "",
+    reason: str = "",
+    discards: bool = False,
+) -> Any:
+    """Call `function` at run time. With `discards`, nothing will look at what it returns."""
+    label = label or label_of(function)
+    if evaluator.library_call:
+        label, reason = evaluator.library_call, reason or f"it calls {label}, which has no rule"
+    refusal = refusal_for(label, reason)
+    exporter = Exporter(evaluator.heap, lend=True)
+    parts = [exporter.expression(x) for x in (function, tuple(args))]
+    keywords = ", ".join(f"{key!r}: {exporter.expression(x)}" for key, x in kwargs.items())
+    arrays = "".join(f"{name}, " for _, name in exporter.arrays)
+    if nature in (Nature.PURE, Nature.TEXT) and exporter.has_foreign:
+        nature = Nature.QUERY
+    if _escapes(evaluator, function, (*args, *kwargs.values()), nature, exporter):
+        only_looks = nature in (Nature.REPORT, Nature.TEXT)
+        return escape.call(evaluator, function, args, kwargs, None if only_looks else refusal)
+    arguments = exporter.finish(f"{', '.join(parts)}, {{{keywords}}}, ({arrays})")
+    runner = _Call(arguments, nature, discards and nature is Nature.UNKNOWN and not arrays)
+    outcome, is_guess = _example(evaluator, runner, exporter.atoms, label)
+    if (
+        runner.nature in (Nature.PURE, Nature.TEXT)
+        and not is_guess
+        and all(isinstance(x, Const) for x in exporter.atoms)
+    ):
+        if kinds.package_of(function) != "scipy" or isinstance(function, np.ufunc):
+            if (folded := evaluator.as_constant(outcome.value)) is not NotImplemented:
+                written = [Const(array) for array in outcome.written.values()]
+                return _finish(outcome, folded, written, exporter, label)
+    return _emit(evaluator, function, runner, exporter, outcome, is_guess, label, refusal)
+
+
+def _escapes(
+    evaluator: Evaluator, function: Any, args: Sequence[Any], nature: Nature, exporter: Exporter
+) -> bool:
+    """Whether copies of the arguments will not do, because the call may change or call them."""
+    if nature in (Nature.REPORT, Nature.TEXT):
+        return exporter.has_objects and any(evaluator.heap.written())
+    has_containers = any(isinstance(x, kinds.CONTAINERS) for x in args)
+    if nature is Nature.DRAW:
+        return has_containers and function.__name__ == "shuffle"
+    return exporter.has_objects or (
+        nature is Nature.UNKNOWN and (has_containers or evaluator.has_escaped)
+    )
+
+
+def _example(
+    evaluator: Evaluator, runner: _Call, atoms: list[Atom], label: str
+) -> tuple[Outcome, bool]:
+    """An outcome of the right type, and whether it is only a guess at this call's."""
+    nature = runner.nature
+    if not evaluator.mode.stepwise or evaluator.region:
+        if nature is Nature.REPORT or runner.discards:
+            return Outcome(None), True
+        if nature is Nature.TEXT and not all(isinstance(x, Const) for x in atoms):
+            return Outcome(""), True
+        if nature is Nature.DRAW or (not runner.is_ordered and evaluator.region):
+            outcome = runner.perform([_sample(evaluator, x) for x in atoms], nature is Nature.DRAW)
+            is_known = all(isinstance(x, Const) for x in atoms) and not runner.is_ordered
+            makes_object = not runner.is_ordered and _holds_objects(
+                describe(outcome.value, [], True)
+            )
+            if (outcome.error is None or is_known) and not makes_object:
+                return outcome, not is_known
+    if evaluator.region:
+        raise CannotStage(
+            evaluator.region.outermost, f"the type of what {label} returns is unknown"
+        )
+    values = [evaluator.values.of(x) for x in atoms]
+    if not runner.is_ordered:
+        with np.errstate(all="ignore"):
+            outcome = runner.perform(values)
+        leaves = describe(outcome.value, [], True)
+        if not _holds_objects(leaves):
+            return outcome, False
+        runner.nature = Nature.QUERY  # It makes an object that later calls may change.
+    if evaluator.is_preparing and runner.nature is not Nature.QUERY:
+        raise Deferred
+    evaluator.values.catch_up()
+    journal = evaluator.journal
+    outcome = journal.once(lambda: runner.perform(values))
+    journal.position -= 1  # The operation that is about to be emitted will replay it.
+    return outcome, False
+
+
+def _holds_objects(shape: Shape) -> bool:
+    is_handle = shape.leaf is not None and shape.keys is not None
+    return (is_handle and not issubclass(shape.kind, (*kinds.VALUES, *kinds.SINGLETONS))) or any(
+        map(_holds_objects, shape.items)
+    )
+
+
+def _sample(evaluator: Evaluator, x: Atom) -> Any:
+    """A value that will do to find a type. Integers may be sizes or handles, so they are real."""
+    if isinstance(x, Const) or (x.dtype == HANDLE.dtype and not x.shape):
+        return evaluator.values.of(x)
+    return np.ones(typical(fixed(x).shape), x.dtype)
+
+
+def _emit(
+    evaluator: Evaluator,
+    function: Any,
+    runner: _Call,
+    exporter: Exporter,
+    outcome: Outcome,
+    is_guess: bool,
+    label: str,
+    refusal: TraceError,
+) -> Any:
+    runner.expected, _ = runner.typed(outcome)
+    remedy = Remedy.STEP if is_guess else Remedy.RETRACE
+    runner.mismatch = Check(remedy, f"{label} returns the same type and shape", current.location)
+    shape: Shape = runner.expected[0]
+    types = [*shape.leaves(), *(fixed(exporter.arrays[k][0].atom).type for k in outcome.written)]
+    operands = list(exporter.atoms)
+    # NumPy's integer results (positions, counts, tests) are constant between jumps.
+    is_numerical = kinds.is_numerical(function) or (
+        isinstance(function, Method) and function != Method("view")
+    )
+    is_discrete = all(t.dtype.kind in "iub" for t in types) and not _has_handles(shape)
+    if runner.nature is Nature.PURE and is_numerical and is_discrete:
+        operands = [el.stop_gradient(x) if x.is_inexact else x for x in operands]
+    # Whatever one call is given, an object may keep and hand back in a later one.
+    remembers = runner.nature in (Nature.QUERY, Nature.UNKNOWN)
+    if remembers:
+        operands.append(evaluator.world_token())
+    effect = (
+        Effect.WORLD
+        if runner.is_ordered
+        else Effect.CHECK
+        if outcome.error or evaluator.could_be_caught()
+        else Effect.NONE
+    )
+    harmless = runner.nature in (Nature.PURE, Nature.TEXT, Nature.QUERY)
+    primitive = Opaque(label, runner, (*types, HANDLE), refusal, effect, harmless)
+    *results, token = emit(primitive, operands)
+    if remembers:
+        evaluator.heap.store(evaluator.world, "token", Scalar(token, python=True))
+    atoms = iter(results)
+    value = shape.rebuild(atoms)
+    return _finish(outcome, value, list(atoms), exporter, label)
+
+
+def _has_handles(shape: Shape) -> bool:
+    return (shape.leaf is not None and shape.keys is not None) or any(
+        map(_has_handles, shape.items)
+    )
+
+
+def _finish(
+    outcome: Outcome, value: Any, written: list[Atom], exporter: Exporter, label: str
+) -> Any:
+    if outcome.error:
+        raise outcome.error
+    for k, contents in zip(outcome.written, written):
+        exporter.arrays[k][0].assign(contents)
+    if outcome.shared or outcome.borrowed:
+        location = current.location
+
+        def refuse() -> None:
+            raise TraceError(
+                "cannot follow this write",
+                current.location,
+                cause=f"{label} returned a view of this memory at {location}, which wengert copied",
+                fix=f"call .copy() on the result of {label}",
+            )
+
+        for array in (*_traced_arrays(value), *(exporter.arrays[k][0] for k in outcome.shared)):
+            array.storage.on_write = refuse
+    return value
+
+
+def _traced_arrays(value: Any) -> list[Array]:
+    if isinstance(value, list | tuple):
+        return [array for item in value for array in _traced_arrays(item)]
+    return [value] if isinstance(value, Array) else []

@@ -1,0 +1,65 @@
+"""Catching a memoised function, whose derivative at a remembered point would be silently zero.
+
+If a branch compares a differentiated value with one that is stored outside, and they are equal,
+the stored result has lost its dependence on the input.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+from wengert.errors import TraceError
+from wengert.ir import Atom, Op, Var, current, emit
+from wengert.primitives import elementwise as el
+from wengert.primitives.buffers import Read
+from wengert.primitives.effects import Frozen
+from wengert.primitives.reductions import all_of
+from wengert.primitives.structure import Broadcast, Reshape
+
+if TYPE_CHECKING:
+    from wengert.capture.session import Session
+
+_FURTHEST = 16  # Operations between the comparison and the branch.
+
+
+def forbid_recall(session: Session, condition: Atom) -> None:
+    state = session.heap.inputs.state
+    for op in _comparisons(condition) if state else ():
+        for x, other in (op.operands, op.operands[::-1]):
+            stored = _origin(other)
+            if stored not in state or not x.is_inexact:
+                continue
+            is_array_test = op.primitive is not el.subtract and stored.shape
+            if is_array_test or session.assigns(state[stored]):
+                error = TraceError(
+                    "cannot differentiate a memoised function at the point that it has stored",
+                    current.location,
+                    cause=f"the input equals the stored `{state[stored]}`, so the result would be a "
+                    "stored number, with a derivative of zero",
+                    fix="differentiate the function under the cache, or clear the cache first",
+                )
+                emit(Frozen(error), [x, all_of(el.equal(x, other))])
+
+
+def _comparisons(condition: Atom) -> Iterator[Op]:
+    level, seen = [condition], set()
+    for _ in range(_FURTHEST):
+        ops = [
+            x.op
+            for x in level
+            if isinstance(x, Var) and x.op and x.op not in seen and not x.op.blocks
+        ]
+        seen.update(ops)
+        yield from (op for op in ops if op.primitive in (el.equal, el.not_equal, el.subtract))
+        level = [x for op in ops if op.primitive is not el.identity for x in op.operands]
+
+
+def _origin(x: Atom) -> Atom:
+    while (
+        isinstance(x, Var)
+        and x.op
+        and isinstance(x.op.primitive, Broadcast | Reshape | Read | el.Convert)
+    ):
+        x = x.op.operands[0]
+    return x

@@ -1,0 +1,120 @@
+"""Attempts to stage a loop or a branch, and the ways to back out of one.
+
+The signals derive from BaseException, so that the `except Exception` of traced code misses them.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Iterator
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from wengert.errors import Location
+from wengert.ir import ArrayType, Atom, Extent, Scope
+from wengert.library.views import Storage
+
+
+class Site(NamedTuple):
+    """A loop or branch in the code, as reached from one line of the user's."""
+
+    kind: str
+    place: Hashable
+    location: Location | None
+
+
+class CannotStage(BaseException):
+    """This region cannot be one piece of program. It is undone, and unrolled or guarded."""
+
+    def __init__(self, region: Region, reason: str) -> None:
+        self.region, self.reason = region, reason
+
+
+class Restart(BaseException):
+    """The hints have changed, so the capture must begin again."""
+
+
+class Deferred(BaseException):
+    """Preparing cannot go on without causing an effect. The first call will finish it."""
+
+
+@dataclass
+class Hints:
+    """What captures of one function have learned, for the next ones."""
+
+    failures: dict[Site, tuple[int, str]] = field(default_factory=dict)
+    changing: set[str] = field(default_factory=set)  # Numbers from outside that must be inputs.
+    exact_types: bool = False  # Never let a Python number stand in for a wider type.
+    overlapping: bool = False  # Arrays from outside share memory, and one of them is written.
+    escapes: bool = False  # Compiled code gets hold of Python objects that the function uses.
+    escapes_at: Location | None = None
+    numbers_seen: dict[str, set[Any]] = field(default_factory=dict)
+
+    def note_number(self, path: str, value: Any) -> None:
+        if path not in self.changing:
+            self.numbers_seen.setdefault(path, set()).add(value)
+            if len(self.numbers_seen[path]) > 2:
+                self.changing.add(path)
+
+    def fail(self, site: Site, reason: str) -> None:
+        self.failures[site] = (self.failed(site) + 1, reason)
+
+    def failed(self, site: Site) -> int:
+        return self.failures.get(site, (0, ""))[0]
+
+
+class Slot:
+    """One place in a list, a dict, a cell or an object."""
+
+    __slots__ = ("key", "owner")
+
+    def __init__(self, owner: Any, key: Any) -> None:
+        self.owner, self.key = owner, key
+
+    def __hash__(self) -> int:
+        return hash((id(self.owner), self.key))
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Slot) and self.owner is other.owner and self.key == other.key
+
+
+def shares_integers(type: ArrayType) -> bool:
+    """Capture shares what may become an extent, so that equal lengths are one variable."""
+    return type.dtype.kind in "ib"
+
+
+class Region:
+    """One pass over a loop's body or a branch's arm, and what it changed of older state."""
+
+    def __init__(
+        self, site: Site, parent: Region | None, frame: object, trips: Extent | None
+    ) -> None:
+        self.site, self.parent, self.frame = site, parent, frame
+        self.trips = trips  # None for an arm.
+        self.scope = Scope(shares_integers)
+        self.params: set[Atom] = set()
+        self.slots: dict[Slot, Any] = {}  # What each held before.
+        self.storages: dict[Storage, Atom] = {}
+        self.born: dict[int, object] = {}
+        self.containers_read: set[int] = set()
+        self.collectors: dict[int, Any] | None = None  # A loop's, by the id of their list.
+        self.appends: dict[Any, int] = {}  # The most items that one pass gives each collector.
+
+    def chain(self) -> Iterator[Region]:
+        """This region and those around it, innermost first."""
+        region: Region | None = self
+        while region is not None:
+            yield region
+            region = region.parent
+
+    @property
+    def outermost(self) -> Region:
+        return list(self.chain())[-1]
+
+    def younger_than(self, thing: object) -> Region | None:
+        """The outermost region that began after `thing` was made, if any did."""
+        found = None
+        for region in self.chain():
+            if id(thing) in region.born:
+                break
+            found = region
+        return found

@@ -1,0 +1,31 @@
+"""Formatting. A traced number is formatted at run time, so that printing it needs no guard."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+from wengert.capture import kinds, opaque
+from wengert.capture.attributes import special
+
+if TYPE_CHECKING:
+    from wengert.capture.evaluator import Evaluator
+
+_METHODS = {
+    format: ("__format__", "__str__", "__repr__"),
+    str: ("__str__", "__repr__"),
+    repr: ("__repr__",),
+}
+
+
+def call(ev: Evaluator, function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+    """A function that makes a string of its arguments."""
+    if ev.is_plain((*args, *kwargs.values())):
+        return function(*args, **kwargs)
+    for name in _METHODS.get(function, ()) if args else ():
+        if (method := special(ev, args[0], name)) and not kinds.is_unreadable(method.__func__):
+            if not kinds.is_frozen(method.__func__):
+                return ev.call(method, [*args[1:], ""][:1] if name == "__format__" else [])
+    return opaque.call(
+        ev, function, args, kwargs, opaque.Nature.TEXT, "a number that was turned into text"
+    )

@@ -1,0 +1,1 @@
+"""The public operators. Each is an intrinsic of the evaluator, and so they nest."""

@@ -1,0 +1,157 @@
+"""Derivatives at one point: `jvp`, `vjp`, `linearize`, and `stop_gradient`."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Any, TypeVar
+
+from wengert.capture import kinds
+from wengert.capture.builtins import handles
+from wengert.capture.driver import Captures
+from wengert.capture.evaluator import Evaluator
+from wengert.ir import Atom, Block, Const, Scope, Var, inline
+from wengert.library.operands import dynamic_atom, fixed, fixed_extent
+from wengert.library.values import new_array
+from wengert.operators import trees
+from wengert.operators.base import Captured, Operator, Recipe
+from wengert.operators.derivatives import snapshot
+from wengert.operators.recording import Recording, apply_linear, pull
+from wengert.primitives import elementwise as el
+from wengert.transforms.reverse import transpose
+
+Value = TypeVar("Value")
+
+
+def _record(
+    ev: Evaluator, function: Any, primals: Sequence[Any], has_aux: bool = False
+) -> Recording:
+    if not primals:
+        raise TypeError("there must be at least one primal argument")
+    return Recording(
+        ev, lambda given: ev.call(function, given), primals, tuple(range(len(primals))), has_aux
+    )
+
+
+@dataclass(frozen=True)
+class _Jvp(Recipe):
+    def apply(
+        self, ev: Evaluator, function: Any, args: Sequence[Any], kwargs: dict[str, Any]
+    ) -> Any:
+        if not all(isinstance(x, tuple | list) for x in args):
+            raise TypeError(
+                "jvp takes a tuple of primals and a tuple of tangents, one for each argument"
+            )
+        primals, tangents = ev.heap.contents(args[0]), snapshot(ev, args[1])
+        recording = _record(ev, function, primals)
+        pushed = recording.push(recording.x.match(ev, tangents, "tangents"))
+        return recording.value, recording.y.build(ev, iter(pushed))
+
+
+@dataclass(frozen=True, eq=False)
+class _Adjoint(kinds.Constant):
+    """The transposed Jacobian as a program, with the variables that its residuals stand for."""
+
+    block: Block
+    residuals: tuple[Var, ...]
+    extents: dict[Atom, Atom]
+    x: trees.Tree
+    y: trees.Tree
+    is_pushed: bool
+    captures: Captures = field(default_factory=lambda: Captures("auto", is_prepared=False))
+
+
+class LinearMap(Captured):
+    """The `pull` of `vjp` or the `push` of `linearize`. It owns copies of all that it needs."""
+
+    def __init__(self, adjoint: _Adjoint, residuals: tuple[Any, ...]) -> None:
+        self.adjoint, self.residuals = adjoint, residuals
+
+    @property
+    def _captures(self) -> Captures:  # type: ignore[override]
+        return self.adjoint.captures
+
+    def __capture__(self, ev: Evaluator, /, *args: Any) -> Any:  # type: ignore[override]
+        adjoint: _Adjoint = ev.heap.permanent(self, "adjoint")
+        residuals = map(dynamic_atom, ev.heap.permanent(self, "residuals"))
+        env = dict(zip(adjoint.residuals, residuals)) | adjoint.extents
+        if not adjoint.is_pushed:
+            if len(args) != 1:
+                raise TypeError("pull takes one cotangent, shaped like the function's result")
+            weights = adjoint.y.match(ev, args[0], "the cotangent")
+            return adjoint.x.build(ev, iter(pull(ev, adjoint.block, weights, env=env)))
+        seeds = [Var(param.type) for param in adjoint.block.params]
+        with Scope() as scope:
+            results = inline(adjoint.block, seeds, env)
+        jacobian = transpose(scope.ops, seeds, results)
+        return adjoint.y.build(
+            ev, iter(apply_linear(ev, jacobian, adjoint.x.match(ev, args, "tangents")))
+        )
+
+
+@dataclass(frozen=True)
+class _Linearize(Recipe):
+    is_pushed: bool
+    has_aux: bool = False
+
+    def apply(
+        self, ev: Evaluator, function: Any, args: Sequence[Any], kwargs: dict[str, Any]
+    ) -> Any:
+        recording = _record(ev, function, args, self.has_aux)
+        block = recording.adjoint()
+        lengths = {n for x in block.free for n in x.shape if isinstance(n, Var)}
+        extents: dict[Atom, Atom] = {n: Const(fixed_extent(n), n.dtype) for n in lengths}
+        adjoint = _Adjoint(block, block.free, extents, recording.x, recording.y, self.is_pushed)
+        linear = ev.heap.new_instance(
+            LinearMap(adjoint, tuple(new_array(fixed(x)) for x in block.free))
+        )
+        return (recording.value, linear, recording.aux)[: 2 + self.has_aux]
+
+
+def jvp(f: Callable[..., Any], primals: Sequence[Any], tangents: Sequence[Any]) -> tuple[Any, Any]:
+    """`f(*primals)`, and its derivative in the direction of `tangents`."""
+    return Operator(_Jvp(), f)(primals, tangents)  # type: ignore[no-any-return]
+
+
+def vjp(f: Callable[..., Any], *primals: Any, has_aux: bool = False) -> tuple[Any, ...]:
+    """`(y, pull)`, where `pull(w)` is the tuple of `Jᴴ w` for each primal. It can be reused."""
+    return Operator(_Linearize(False, has_aux), f)(*primals)  # type: ignore[no-any-return]
+
+
+def linearize(f: Callable[..., Any], *primals: Any) -> tuple[Any, Any]:
+    """`(y, push)`, where `push(*tangents)` is `J v`. It can be reused, and does not call `f`."""
+    return Operator(_Linearize(True), f)(*primals)  # type: ignore[no-any-return]
+
+
+def stop_gradient(x: Value) -> Value:
+    """The same value, which every derivative treats as a constant."""
+    return x
+
+
+@handles(jvp)
+def _jvp(ev: Evaluator, f: Any, primals: Any, tangents: Any) -> Any:
+    return _Jvp().apply(ev, f, (primals, tangents), {})
+
+
+@handles(vjp)
+def _vjp(ev: Evaluator, f: Any, *primals: Any, has_aux: bool = False) -> Any:
+    return _Linearize(False, has_aux).apply(ev, f, primals, {})
+
+
+@handles(linearize)
+def _linearize(ev: Evaluator, f: Any, *primals: Any) -> Any:
+    return _Linearize(True).apply(ev, f, primals, {})
+
+
+@handles(stop_gradient)
+def _stop_gradient(ev: Evaluator, x: Any) -> Any:
+    def stopped(leaf: Any, *_: Any) -> Any:
+        if isinstance(leaf, kinds.Foreign):
+            return kinds.Foreign(el.stop_gradient(leaf.handle), leaf.python_type)
+        return (
+            trees.like(leaf, el.stop_gradient(dynamic_atom(leaf)))
+            if trees.is_numeric(leaf)
+            else leaf
+        )
+
+    return trees.map_leaves(ev, stopped, x)
