@@ -1,0 +1,132 @@
+"""Time wengert on each unchanged workload, beside the hand-written ports of that workload.
+
+Every contender has its own process, and only one runs at a time. They take turns, round after
+round, so that noise hits all alike; a figure is the median over the rounds. The input changes
+from call to call, and none is the one that was prepared. A first call includes preparing,
+tracing and compiling, but not imports or making the data.
+"""
+
+import argparse
+import contextlib
+import importlib
+import importlib.metadata
+import os
+import platform
+import re
+import statistics
+import sys
+import time
+from pathlib import Path
+
+from contender import PLAIN, WENGERT, Contender, Failed, Unsupported
+
+WORKLOADS = sorted(path.stem for path in (Path(__file__).parent / "workloads").glob("*.py"))
+PACKAGES = ("wengert", "numpy", "scipy", "llvmlite", "jax", "torch", "casadi", "asdex")
+TOLERANCE = 1e-8  # Of the largest entry.
+PAUSE = 0.15  # Seconds, for the thread pools of the last contender to stop spinning.
+
+
+def describe_machine():
+    cpuinfo = Path("/proc/cpuinfo")
+    model = cpuinfo.exists() and re.search(r"model name\s*: (.*)", cpuinfo.read_text())
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    print(f"{model[1] if model else platform.machine()}, {cores} cores, {platform.system()}")
+    versions = [f"Python {platform.python_version()}"]
+    for package in PACKAGES:
+        with contextlib.suppress(importlib.metadata.PackageNotFoundError):
+            versions.append(f"{package} {importlib.metadata.version(package)}")
+    print(", ".join(versions))
+    for name, value in os.environ.items():
+        if name.startswith(("OPENBLAS_", "OMP_", "MKL_", "XLA_")):
+            print(f"{name}={value}")
+
+
+def duration(seconds):
+    unit, scale = ("s", 1) if seconds >= 1 else ("ms", 1e3) if seconds >= 1e-3 else ("µs", 1e6)
+    return f"{seconds * scale:.2f} {unit}"
+
+
+def difference(ours, theirs):
+    """The largest difference between their results, relative to the largest entry."""
+    if any(a.shape != b.shape for a, b in zip(ours.results, theirs.results)):
+        raise Failed(f"the results of {ours.name} and {theirs.name} have different shapes")
+    errors = [abs(a - b).max() / abs(b).max() for a, b in zip(ours.results, theirs.results)]
+    if not all(error <= TOLERANCE for error in errors):  # NaN fails too.
+        raise Failed(f"{ours.name} and {theirs.name} differ by {max(errors):.1e}")
+    return max(errors)
+
+
+def measure(workload, options):
+    """Print a workload's table, and return how many times faster wengert is than the best port."""
+    with contextlib.ExitStack() as processes:
+
+        def started(name):
+            contender = Contender(workload, name, options.size)
+            return processes.enter_context(contextlib.closing(contender))
+
+        ours = started(WENGERT)
+        ports = [started(name) for name in importlib.import_module(f"peers.{workload}").PORTS]
+        differences = {port: f"{difference(ours, port):.0e}" for port in ports}
+        contenders = [ours, *ports, started(PLAIN)]
+        for _ in range(options.rounds):
+            for contender in contenders:
+                time.sleep(PAUSE)
+                contender.time_round(options.seconds)
+
+    medians = {contender: statistics.median(contender.samples) for contender in contenders}
+    fastest = min(medians[port] for port in ports)
+    for contender, median in medians.items():
+        low, _, high = statistics.quantiles(contender.samples, method="inclusive")
+        figures = [duration(median), f"±{(high - low) / 2 / median:.0%}"]
+        if contender.name != PLAIN:
+            speed = f"{fastest / median:.2f}x"
+            figures += [speed, duration(contender.first_call), differences.get(contender, "")]
+        print_row(f"  {contender.name}", *figures)
+    return fastest / medians[ours]
+
+
+def print_row(name, *figures):
+    print(f"{name:20}" + "".join(f"{figure:>12}" for figure in figures), flush=True)
+
+
+def parse_options():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("workloads", nargs="*", help=f"default: all of {', '.join(WORKLOADS)}")
+    parser.add_argument("--size", choices=("small", "bench"), default="bench")
+    parser.add_argument("--rounds", type=int, default=11, help="turns for each contender")
+    parser.add_argument("--seconds", type=float, default=0.25, help="the length of a turn")
+    options = parser.parse_args()
+    if unknown := set(options.workloads) - set(WORKLOADS):
+        parser.error(f"no workload is called {', '.join(sorted(unknown))}")
+    if options.rounds < 2:
+        parser.error("--rounds must be at least 2")
+    return options
+
+
+def main():
+    options = parse_options()
+    describe_machine()
+    print(f"\nSize {options.size}. Speed is the fastest port's time over this one's;")
+    print("spread is half the interquartile range; difference is from wengert's result.\n")
+    print_row("", "per call", "spread", "speed", "first call", "difference")
+    speeds, failures = {}, []
+    for workload in options.workloads or WORKLOADS:
+        print(workload, flush=True)
+        try:
+            speeds[workload] = measure(workload, options)
+        except Unsupported as reason:
+            print(f"  not supported yet: {reason}")
+        except Failed as error:
+            print(f"  FAILED: {error}")
+            failures.append(workload)
+    if speeds:
+        worst = min(speeds, key=speeds.get)
+        print(f"\nwengert's speed over the fastest port, on {len(speeds)} workload(s):")
+        print(f"  geometric mean {statistics.geometric_mean(speeds.values()):.2f}x", end="")
+        print(f", lowest {speeds[worst]:.2f}x ({worst})")
+    if failures:
+        sys.exit(f"Failed: {', '.join(failures)}")
+
+
+if __name__ == "__main__":
+    main()
