@@ -49,7 +49,7 @@ class Interpreted:
         live = set(block.results)
         steps = []
         for op in reversed(block.ops):
-            dying = {x for x in op.inputs() if x in owned and x not in live}
+            dying: set[Atom] = {x for x in op.inputs() if x in owned and x not in live}
             live.update(dying)
             steps.append(self._step(op, dying))
         steps.reverse()

@@ -1,4 +1,4 @@
-"""A branch on a traced condition: both arms are run from the same state, and their states merged."""
+"""A branch on a traced condition: both arms run from the same state, and are then merged."""
 
 from __future__ import annotations
 

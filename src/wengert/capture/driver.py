@@ -106,7 +106,7 @@ class Captures:
                 cause = cause or (guard.location, f"{guard.path} {guard.claim}")
                 continue
             try:
-                result = variant.run(*entered, journal)
+                result = variant.run(entered[0], entered[1], journal)
             except Bailout as bailout:
                 mode, cause = _next_mode(mode, variant, bailout), _cause(bailout)
             else:
@@ -158,7 +158,8 @@ class Captures:
         if self.retraces == RETRACES_BEFORE_WARNING:
             location, claim = cause
             where = f"\n{location.describe()}" if location else ""
-            message = f"this function keeps being traced again, which is right but slow.{where}\n  It assumes that {claim}."
+            message = f"this function keeps being traced again, which is right but slow.{where}"
+            message += f"\n  It assumes that {claim}."
             file, line = (location.file, location.line) if location else ("<wengert>", 0)
             warnings.warn_explicit(message, RetraceWarning, file, line)
 
@@ -191,12 +192,12 @@ class Captures:
         self, evaluator: Evaluator, function: Any, args: Sequence[Any], kwargs: dict[str, Any]
     ) -> Variant:
         heap, prologue = evaluator.heap, evaluator.heap.prologue
-        root = prologue.fixed(function, "") if self.is_prepared else Source("f", "")
-        prologue.require(root, f"len(args) != {len(args)}", "the number of arguments is the same")
+        root = prologue.fixed(function, "f") if self.is_prepared else Source("f", "f")
+        prologue.require(root, f"len(args) != {len(args)}", "gets as many arguments")
         prologue.require(
             root,
             f"kwargs.keys() != {set(kwargs)}" if kwargs else "kwargs",
-            "the keywords are the same",
+            "gets the same keywords",
         )
         traced = [
             heap.adopt(x, prologue.read(f"args[{k}]", f"args[{k}]"), True)

@@ -19,7 +19,7 @@ from wengert.capture.journal import current_journal
 from wengert.errors import TraceError
 from wengert.ir import Atom, current
 from wengert.library.operands import fixed, fixed_extent
-from wengert.library.values import Array, Scalar
+from wengert.library.values import Array, Method, Scalar
 from wengert.library.views import Derived, Storage, View
 
 
@@ -85,11 +85,15 @@ class Exporter(Generated):
             if type(value) in (tuple, slice):
                 return f"{'slice' * isinstance(value, slice)}({items})"
             return f"tuple.__new__({self.constant(type(value))}, ({items}))"
-        if isinstance(value, kinds.VALUES) or id(value) in self.heap.frozen or value is MISSING:
+        if (
+            isinstance(value, (Method, *kinds.VALUES))
+            or id(value) in self.heap.frozen
+            or value is MISSING
+        ):
             return self.constant(value)
         if isinstance(value, types.MethodType):
-            parts = ", ".join(self.expression(x, aliased) for x in (value.__func__, value.__self__))
-            return f"{self.constant(types.MethodType)}({parts})"
+            pair = self.expression((value.__func__, value.__self__), aliased)
+            return f"{self.constant(types.MethodType)}(*{pair})"
         if isinstance(value, kinds.BUILTIN_METHODS) and not isinstance(
             value.__self__, types.ModuleType | None
         ):
@@ -133,7 +137,7 @@ class Exporter(Generated):
         )
 
     def _rebuilt(self, value: Any, aliased: bool) -> str:
-        """A new object like one that the function made. It is named first, as it may hold itself."""
+        """A new object like one that the function made. It may hold itself, so is named first."""
         kind, constant = type(value), self.constant
 
         def export(x: Any) -> str:

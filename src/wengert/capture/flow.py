@@ -1,7 +1,7 @@
 """The control-flow graph of a code object: its loops, join points and live variables."""
 
 from collections.abc import Callable, Iterable
-from functools import cached_property, lru_cache
+from functools import cached_property, lru_cache, partial
 from types import CodeType
 
 from wengert.capture.bytecode import decode
@@ -46,11 +46,12 @@ class Code:
         for k in order:
             for header in self._successors[k]:
                 if order[header] >= order[k]:
-                    inside = _postorder(
-                        k, lambda j, h=header: () if j == h else self._predecessors[j]
-                    )  # type: ignore[misc]
+                    inside = _postorder(k, partial(self._predecessors_within, header))
                     bodies.setdefault(header, set(raising)).update(inside.keys() & order.keys())
         return {header: frozenset(body) for header, body in bodies.items()}
+
+    def _predecessors_within(self, header: int, position: int) -> list[int]:
+        return [] if position == header else self._predecessors[position]
 
     @cached_property
     def _returning(self) -> dict[int, int]:

@@ -21,7 +21,7 @@ from wengert.capture.bytecode import MISSING
 from wengert.capture.guards import Prologue, Source
 from wengert.capture.inputs import SETTLED, Inputs
 from wengert.capture.regions import CannotStage, Region, Slot
-from wengert.ir import Const
+from wengert.ir import INT, Const
 from wengert.library.creation import laid_out
 from wengert.library.values import Array, new_array
 from wengert.library.views import Storage
@@ -146,6 +146,9 @@ class Heap:
             return self.inputs.number(value, source, argument, name)
         if kinds.is_numeric_array(value):
             return self.inputs.array(value, source, None if argument else name)
+        if self.session.taint and kind in (str, bytes) and (kind is bytes or name is None):
+            handle = Const(self.session.journal.handle(value), INT)  # It may spell out a number.
+            return kinds.Foreign(self.session.tainted(handle, is_bits=True), kind)
         if value is MISSING or value is None:
             prologue.require_same(source, value)
         elif isinstance(value, kinds.VALUES):
@@ -210,10 +213,11 @@ class Heap:
 
     def part(self, source: Source, owner: Any, name: str) -> Any:
         """An attribute that is never reassigned, of an outside object."""
-        value, path = (
-            getattr(owner, name),
-            source.path if name == "__dict__" else f"{source.path}.{name}",
-        )
+        value, path = getattr(owner, name), f"{source.path}.{name}"
+        if name in ("__dict__", "function", "__func__"):
+            path = source.path
+        elif name == "__globals__":
+            path = str(value.get("__name__", "globals"))
         if self.prologue.is_fixed(source):
             return self.adopt(value, self.prologue.fixed(value, path))
         return self.adopt(value, self.prologue.read(f"{source.name}.{name}", path))
@@ -351,7 +355,7 @@ class Heap:
         for key, value in record.writes().items():
             raw_set(mirror, key, value)
         if record.appended:
-            mirror.extend(record.appended)
+            refill(mirror, [*mirror, *record.appended])
         record.mirror, record.overlay, record.appended = mirror, Overlay(), []
 
     def _first(self, record: Outside, key: Any) -> Any:

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from wengert.capture import escape, kinds
+from wengert.capture.draws import REPARAMETERISED
 from wengert.capture.export import Exporter
 from wengert.capture.journal import current_journal
 from wengert.capture.outcomes import HANDLE, Outcome, Shape, arrays_in, describe
@@ -68,7 +69,7 @@ class _Call:
             k for k, a in enumerate(arrays) if any(np.may_share_memory(a, r) for r in results)
         )
         if borrowed and kinds.is_numeric_array(value):
-            value = value.copy()  # The journal must keep what it held at this moment.
+            value = np.copy(value)  # The journal must keep what it held at this moment.
         return Outcome(value, None, written, tuple(shared), borrowed and bool(results))
 
     def typed(self, outcome: Outcome) -> tuple[Any, list[Any]]:
@@ -131,6 +132,14 @@ def call(
     discards: bool = False,
 ) -> Any:
     """Call `function` at run time. With `discards`, nothing will look at what it returns."""
+    if nature is Nature.DRAW and kinds.is_numerical(kinds.type_of(args[0])):
+        formula, given = REPARAMETERISED.get(function.__name__), (*args[1:], *kwargs.values())
+        if formula and evaluator.is_any_active(given):
+
+            def standard(name: str, size: Any) -> Any:
+                return call(evaluator, Method(name), [args[0], size], {}, nature)
+
+            return formula(standard, *map(evaluator.heap.resolved, args[1:]), **kwargs)
     label = label or label_of(function)
     if evaluator.library_call:
         label, reason = evaluator.library_call, reason or f"it calls {label}, which has no rule"
@@ -277,7 +286,7 @@ def _has_handles(shape: Shape) -> bool:
 
 
 def _finish(
-    outcome: Outcome, value: Any, written: list[Atom], exporter: Exporter, label: str
+    outcome: Outcome, value: Any, written: Sequence[Atom], exporter: Exporter, label: str
 ) -> Any:
     if outcome.error:
         raise outcome.error

@@ -35,8 +35,8 @@ def forbid_recall(session: Session, condition: Atom) -> None:
                 error = TraceError(
                     "cannot differentiate a memoised function at the point that it has stored",
                     current.location,
-                    cause=f"the input equals the stored `{state[stored]}`, so the result would be a "
-                    "stored number, with a derivative of zero",
+                    cause=f"the input equals the stored `{state[stored]}`, so the result would be "
+                    "a stored number, with a derivative of zero",
                     fix="differentiate the function under the cache, or clear the cache first",
                 )
                 emit(Frozen(error), [x, all_of(el.equal(x, other))])

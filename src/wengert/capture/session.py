@@ -139,9 +139,9 @@ class Session:
         self._constant |= seen
         return False
 
-    def tainted(self, x: Atom) -> Atom:
+    def tainted(self, x: Atom, is_bits: bool = False) -> Atom:
         """A value from outside. Code that has escaped may have computed it from the input."""
-        if self.taint is None or not x.is_inexact:
+        if self.taint is None or not (x.is_inexact or is_bits):
             return x
         token, refusal = self.taint
         return Opaque("taint", lambda value, _: (value,), (x.type,), refusal)(x, token)

@@ -84,7 +84,7 @@ class Primitive:
         raise NotImplementedError(f"{self.name} is not linear")
 
     def batch(self, operands: Sequence[Atom], batched: Sequence[bool], size: int) -> Atom | None:
-        """The result with a leading batch axis, as `batched` operands have. None asks for a loop."""
+        """The result with a leading axis, as the `batched` operands have; or None, for a loop."""
         return None
 
     def __call__(self, *operands: Any) -> Atom:

@@ -46,7 +46,8 @@ class _Printer:
         if op.location is not None and op.location != self.location:
             self.lines.append(f"{indent}# {op.location}  {op.location.source}".rstrip())
         self.location = op.location
-        fields = dataclasses.fields(op.primitive) if dataclasses.is_dataclass(op.primitive) else ()
+        primitive: object = op.primitive
+        fields = dataclasses.fields(primitive) if dataclasses.is_dataclass(primitive) else []
         shown = ", ".join(str(getattr(op.primitive, f.name)) for f in fields if f.repr)
         call = f"{op.primitive.name}{f'[{shown}]' if shown else ''}({self.uses(op.operands)})"
         results = f"{self.definitions(op.results)} = " if op.results else ""

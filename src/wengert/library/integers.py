@@ -6,6 +6,7 @@ Ranges remove index and overflow checks. Affine forms show that `x[i : i + 3]` h
 import itertools
 import operator
 from collections import Counter
+from collections.abc import Callable
 
 from wengert.ir import Atom, Const, Extent, Var, as_atom, as_extent
 from wengert.primitives import elementwise as el
@@ -16,7 +17,7 @@ from wengert.primitives.structure import Broadcast, Iota, Reshape, Sum, Transpos
 Bounds = tuple[int, int]
 ANY: Bounds = (-(2**63), 2**63 - 1)
 _DEEPEST = 12
-_CORNERS = {
+_CORNERS: dict[el.Elementwise, Callable[[int, int], int]] = {
     el.add: operator.add,
     el.subtract: operator.sub,
     el.multiply: operator.mul,

@@ -250,7 +250,9 @@ class Array(Traced):
 
 
 def new_array(value: Atom, layout: Callable[[], Layout] | None = None) -> Array:
-    return Array(View.of(Storage(value, layout if value.ndim > 1 else None)))
+    array = Array(View.of(Storage(value, layout if value.ndim > 1 else None)))
+    array.storage.owner = array
+    return array
 
 
 def new_scalar(value: Atom, python: bool = False) -> Any:

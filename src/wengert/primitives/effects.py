@@ -1,5 +1,6 @@
 """Primitives that stop a program, call Python, or forbid a derivative."""
 
+import copy
 import enum
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
@@ -41,7 +42,7 @@ class Check(Primitive):
     def result_types(self, *operands: Atom) -> Sequence[ArrayType]:
         return ()
 
-    def evaluate_all(self, ok: Any, *witnesses: Any) -> Sequence[Any]:  # type: ignore[override]
+    def evaluate_all(self, ok: Any, *witnesses: Any) -> Sequence[Any]:
         if not ok:
             raise Bailout(self, [np.asarray(w).item() for w in witnesses])
         return ()
@@ -62,8 +63,7 @@ def fail_unless(ok: Atom, claim: str, error: Exception) -> None:
     """Raise a copy of `error` out of the whole call, whenever `ok` is false."""
 
     def fail() -> None:
-        rebuild, arguments = error.__reduce__()[:2]
-        raise rebuild(*arguments)  # type: ignore[operator]
+        raise copy.copy(error)
 
     check(ok, Remedy.RAISE, claim, fail)
 

@@ -94,7 +94,7 @@ def _ragged_effect(op: Op) -> TraceError:
 def _recompute(plan: _Plan, env: dict[Atom, Atom]) -> dict[Atom, Atom]:
     for op in plan.recomputed:
         # An operation may have some results kept; those stand, since their extents are in use.
-        already = {y: env[y] for y in op.results if y in env}
+        already: dict[Atom, Atom] = {y: env[y] for y in op.results if y in env}
         copy_ops([op], env)
         env.update(already)
     return env

@@ -27,7 +27,7 @@ _PREFIX = {"f": "s", "d": "d", "F": "c", "D": "z"}
 def _routine(name: str) -> int:
     from scipy.linalg import cython_blas
 
-    return capsule_pointer(cython_blas.__pyx_capi__[name])
+    return capsule_pointer(vars(cython_blas)["__pyx_capi__"][name])
 
 
 def gemm(kernels: Kernels, target: str, op: Op) -> None:

@@ -63,7 +63,7 @@ class Places:
             return self.pointers[x]
         assert isinstance(x, Const)
         if x.key() not in self._constants:
-            self._constants[x.key()] = self._embed(np.require(x.value, requirements="CA"))
+            self._constants[x.key()] = self._embed(np.require(x.value, requirements=["C", "A"]))
         return self._constants[x.key()]
 
     def _embed(self, array: Any) -> str:
@@ -105,8 +105,9 @@ class Elements:
     def locate(self, x: Atom, position: Position, lanes: Lanes) -> tuple[str, Index]:
         """The memory behind a view of a stored array."""
         while isinstance(x, Var) and x not in self.places.pointers:
-            assert x.op is not None
-            x, position = x.op.operands[0], self._in_source(x.op, position, lanes)
+            view = x.op
+            assert view is not None
+            x, position = view.operands[0], self._in_source(view, position, lanes)
         return self.places.pointer(x), self.flat(x, position, lanes)
 
     def compute(self, op: Op, position: Position, lanes: Lanes) -> Number:

@@ -58,8 +58,9 @@ class _Loaded:
         )
         weakref.finalize(self, _unload, library).atexit = False
 
-    def builtin(self) -> Any:
-        return cpython.new_builtin(self.definition, self)
+    def builtin(self) -> Callable[..., Sequence[Any]]:
+        function: Callable[..., Sequence[Any]] = cpython.new_builtin(self.definition, self)
+        return function
 
 
 def _unload(library: Any) -> None:

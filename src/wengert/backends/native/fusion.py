@@ -197,7 +197,9 @@ class Plan:
 
     def _store_before_overwritten(self) -> None:
         """Keep fusion from holding on to a buffer that could otherwise be changed in place."""
-        last_use = {x: k for k, op in enumerate(self.block.ops) for x in op.inputs()}
+        last_use: dict[Atom, int] = {
+            x: k for k, op in enumerate(self.block.ops) for x in op.inputs()
+        }
         leaves = self._leaves()
         readers: dict[Atom, list[Atom]] = defaultdict(list)
         for k, op in enumerate(self.block.ops):
@@ -302,11 +304,11 @@ def _recomputing_effort(ops: Sequence[Op], fused: set[Atom]) -> dict[Atom, int]:
             effort[y] = 1000
             continue
         own = 4 if primitive is divide or isinstance(primitive, Gather | Update) else 1
-        cone = {(y, 0 if isinstance(primitive, VIEWS) else own)}
+        cone: set[tuple[Atom, int]] = {(y, 0 if isinstance(primitive, VIEWS) else own)}
         for x in op.operands:
             if x.shape and not (isinstance(x, Const) and x.fill is not None):
                 cone |= cones.get(x, {(x, 2)})
         effort[y] = sum(cost for _, cost in cone)
         if effort[y] < 100:
-            cones[y] = frozenset(cone)  # type: ignore[arg-type]
+            cones[y] = frozenset(cone)
     return effort

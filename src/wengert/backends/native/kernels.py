@@ -31,6 +31,7 @@ from wengert.primitives.buffers import (
     IndexedUpdate,
     ScatterAdd,
     WindowUpdate,
+    static,
 )
 from wengert.primitives.elementwise import real_dtype
 from wengert.primitives.reductions import (
@@ -211,7 +212,7 @@ class Kernels:
 
             domain = self.places.shape(piece)
             sweep(self.code, domain, _width(domain, piece.dtype), visit)
-            start += piece.shape[axis]  # type: ignore[operator]
+            start += static(piece.shape[axis])
 
     def reduce(self, target: str, op: Op) -> None:
         (x,), y = op.operands, op.result

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from wengert.backends.native.fusion import VIEWS
 from wengert.ir import (
+    ArrayType,
     Atom,
     Block,
     Const,
@@ -69,9 +70,8 @@ def _inline_product(a: Atom, b: Atom) -> Atom | None:
     """A product as a sum of elementwise products, which fuses with its neighbours."""
     *stack, m, k = a.shape
     n = b.shape[-1]
-    is_small = all(isinstance(size, int) for size in (m, k, n)) and (
-        m * k * n <= _LARGEST_INLINE_PRODUCT  # type: ignore[operator]
-    )
+    multiplications = ArrayType((m, k, n), a.dtype).size
+    is_small = multiplications is not None and multiplications <= _LARGEST_INLINE_PRODUCT
     if a.is_inexact and not is_small and 1 not in (m, k, n):
         return None
     s = len(stack)

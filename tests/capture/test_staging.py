@@ -1,0 +1,194 @@
+"""Loops and branches stay in the program, and what cannot stay is still right."""
+
+import signal
+import sys
+import warnings
+
+import numpy as np
+import pytest
+import random_programs
+from numpy.testing import assert_allclose
+
+import wengert as wg
+
+
+def counted(x):
+    total = 0
+    for i in range(len(x)):
+        total += x[i] * x[i - 1]
+    return total
+
+
+def over_arrays(x):
+    total = 0.0
+    for k, (a, b) in enumerate(zip(x, reversed(x)), start=1):
+        total += np.sin(a * b) / k
+    return total
+
+
+def triangular(x):
+    a = np.outer(x, x) + np.eye(len(x)) * 9
+    for i in range(len(x)):
+        for j in range(i):
+            a[i, j] = (a[i, j] - a[i, :j] @ a[j, :j]) / a[j, j]
+        a[i, i] = np.sqrt(a[i, i] - a[i, :i] @ a[i, :i])
+    return np.sum(np.log(np.diag(a)))
+
+
+def rotating_buffers(x):
+    old, now, new = np.zeros_like(x), x.copy(), np.zeros_like(x)
+    for _ in range(10):
+        new[1:-1] = np.sin(now[2:] + now[:-2]) - old[1:-1]
+        old, now, new = now, new, old
+    return now @ now
+
+
+def until_converged(x):
+    y, target = 1.0, 2 + x @ x
+    while abs(y * y - target) > 1e-13:
+        y = 0.5 * (y + target / y)
+    return y
+
+
+def early_exits(x):
+    total = 0.0
+    for a in x:
+        if a < -0.5:
+            continue
+        if total > 1.2:
+            return total * a
+        total += a * a
+    return total
+
+
+def appends(x):
+    y, kept = x, []
+    for step in range(12):
+        y = np.sin(y) + 0.1 * y[::-1]
+        if step % 3 == 0:
+            kept.append(y)
+    return np.sum(np.array(kept) ** 2)
+
+
+def comprehensions(x):
+    squares = [a * a for a in x]
+    return np.array(squares) @ x + sum(np.cos(a) * k for k, a in enumerate(x))
+
+
+def first_trip_differs(x):
+    previous, total = None, 0.0
+    for a in x:
+        if previous is not None:
+            total += a * previous
+        previous = a
+    return total
+
+
+def moving_window(x):
+    start, total = 0, 0.0
+    for _ in range(4):
+        total += np.prod(x[start : start + 2])
+        start += 2
+    return total
+
+
+def appends_one_array_again(x):
+    y, kept = x.copy(), []
+    for _ in range(5):
+        y *= np.cos(y)
+        kept.append(y)
+    return np.sum(np.array(kept))
+
+
+def may_be_the_same_array(x):
+    a = 2 * x
+    b = a if x[0] > 0 else 3 * x
+    b += x * x
+    return a @ b
+
+
+def keyed_by_the_counter(x):
+    table = {}
+    for i in range(6):
+        table[f"k{i}"] = x[i] ** 2
+    return table["k2"] * table["k5"]
+
+
+KEPT = [
+    counted, over_arrays, triangular, rotating_buffers, until_converged, early_exits, appends,
+    comprehensions, first_trip_differs, moving_window,
+]  # fmt: skip
+NOT_KEPT = [appends_one_array_again, may_be_the_same_array, keyed_by_the_counter]
+
+
+@pytest.mark.parametrize("f", KEPT + NOT_KEPT)
+def test_control_flow(f):
+    rng = np.random.default_rng(0)
+    g = wg.prepare(wg.value_and_grad(f), rng.uniform(-1, 1, 9))
+    for x, v in rng.uniform(-1, 1, (4, 2, 9)):
+        value, gradient = g(x)
+        assert_allclose(value, f(x), rtol=1e-12)
+        assert_allclose(gradient @ v, (f(x + 1e-6 * v) - f(x - 1e-6 * v)) / 2e-6, rtol=1e-6)
+        assert_allclose(wg.pushforward(f)(x, v), gradient @ v, rtol=1e-10)
+    curvature = (g(x + 1e-6 * v)[1] - g(x - 1e-6 * v)[1]) / 2e-6
+    assert_allclose(wg.hvp(f)(x, v), curvature, atol=1e-6)
+    account = wg.explain(g)
+    is_staged = "unrolled" not in account and "guarded" not in account
+    assert is_staged == (f in KEPT), account
+    assert len(g._captures.variants) == 1 or f in NOT_KEPT
+
+
+def test_the_program_does_not_grow_with_the_trips():
+    def decay(x, steps):
+        for _ in range(steps):
+            x = x - 1e-6 * x
+        return x
+
+    short, long = (wg.prepare(wg.grad(decay), 1.0, steps) for steps in (1000, 1_000_000))
+    assert wg.explain(short).splitlines()[0] == wg.explain(long).splitlines()[0]
+    assert_allclose(long(1.0, 1_000_000), (1 - 1e-6) ** 1e6)
+
+
+def test_an_index_error_in_a_loop_is_numpys():
+    g = wg.prepare(wg.grad(lambda x, picks: sum(x[k] for k in picks)), np.ones(4), np.arange(9) % 4)
+    with pytest.raises(IndexError, match="index 4 is out of bounds for axis 0 with size 4"):
+        g(np.ones(4), np.arange(9))
+    assert_allclose(g(np.ones(4), np.arange(9) % 2), [5, 4, 0, 0])
+
+
+def test_python_integers_do_not_overflow():
+    def f(x):
+        n = 1
+        for _ in range(50):
+            n *= 3
+        return x * n
+
+    assert wg.prepare(wg.grad(f), 1.0)(2.0) == float(3**50)
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs interval timers")
+def test_a_signal_stops_native_code():
+    def spin(x):
+        while x > 0:
+            x = np.sin(x) + 1
+        return x
+
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    g = wg.prepare(spin, -1.0)
+    previous = signal.signal(signal.SIGALRM, interrupt)
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            signal.setitimer(signal.ITIMER_REAL, 0.2)
+            g(1.0)
+    finally:
+        signal.signal(signal.SIGALRM, previous)
+    assert g(-2.0) == -2
+
+
+@pytest.mark.parametrize("seed", range(90))
+def test_random_program(seed):
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", wg.RetraceWarning)
+        random_programs.check(seed, "native" if seed % 3 == 0 else "numpy")
