@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from wengert.ir import BOOL, Atom
+from wengert.ir import BOOL, INT, Atom
 from wengert.library.operands import (
     broadcast_to,
     common_dtype,
@@ -18,7 +18,7 @@ from wengert.library.operands import (
 )
 from wengert.library.registry import RULES, implements
 from wengert.library.tracer import Unsupported, tracer
-from wengert.library.values import Array, new_array, result
+from wengert.library.values import Array, Scalar, new_array, result
 from wengert.primitives import elementwise as el
 from wengert.primitives import transcendental as tr
 from wengert.primitives.reductions import all_of
@@ -32,6 +32,23 @@ def elementwise(ufunc: np.ufunc, formula: Formula) -> None:
     """Give a ufunc its formula, in values that have been promoted and broadcast."""
     FORMULAS[ufunc] = formula
     RULES[ufunc] = partial(call_ufunc, ufunc)
+
+
+def _operand(x: Any, dtype: np.dtype[Any]) -> Atom:
+    """NumPy never wraps a Python integer into a narrow dtype: it raises, or compares exactly."""
+    if promotion_key(x) is int and isinstance(x, Scalar) and dtype.kind in "iu" and dtype != INT:
+        limits = np.iinfo(dtype)
+        fits = (x.value >= limits.min) & (x.value <= min(limits.max, np.iinfo(INT).max))
+        if not tracer().holds(fits, f"an integer fits {dtype}"):
+            raise OverflowError(f"a Python integer is out of bounds for {dtype}")
+    return dynamic_atom(x, dtype)
+
+
+def mask_of(where: Any) -> Atom:
+    """A `where` argument. An array must hold booleans already."""
+    if isinstance(where, Array | np.ndarray) and where.dtype != BOOL:
+        raise TypeError("`where` is not an array of booleans")
+    return dynamic_atom(where, BOOL)
 
 
 def call_ufunc(
@@ -57,8 +74,8 @@ def call_ufunc(
     if len(inputs) > 1 and all(isinstance(key, type) for key in keys[: ufunc.nin]):
         keys = (*map(np.dtype, keys[: ufunc.nin]), *keys[ufunc.nin :])
     dtypes = ufunc.resolve_dtypes(keys, casting=casting, **options)  # type: ignore[arg-type]
-    values = [dynamic_atom(x, numeric(t)) for x, t in zip(inputs, dtypes)]
-    mask = [] if where is True else [dynamic_atom(where, BOOL)]
+    values = [_operand(x, numeric(t)) for x, t in zip(inputs, dtypes)]
+    mask = [] if where is True else [mask_of(where)]
     targets = [x.extents for x in outs if x is not None]
     shape = common_shape([*targets, *(x.shape for x in (*values, *mask))])
     computed = FORMULAS[ufunc](*(broadcast_to(x, shape) for x in values))
@@ -149,9 +166,26 @@ def _heaviside(x: Atom, at_zero: Atom) -> Atom:
     return el.select(el.equal(x, 0), at_zero, el.stop_gradient((el.sign(x) + 1) * 0.5))
 
 
-def _ldexp(x: Atom, n: Atom) -> Atom:
-    half = n // 2  # 2**n alone may overflow where the result does not.
-    return x * tr.exp2(el.convert(half, x.dtype)) * tr.exp2(el.convert(n - half, x.dtype))
+def ldexp(x: Atom, n: Atom) -> Atom:
+    # 2**n alone may overflow where the result does not, so it is applied in three parts.
+    limits = np.finfo(x.dtype)
+    furthest = limits.maxexp - limits.minexp + limits.nmant + 2
+    n = el.maximum(el.minimum(el.convert(n, INT), furthest), -furthest)
+    first, second, third = (tr.exp2(el.convert((n + k) // 3, x.dtype)) for k in range(3))
+    return x * first * second * third
+
+
+def frexp(x: Atom) -> tuple[Atom, Atom]:
+    is_ordinary = el.isfinite(x) & el.not_equal(x, 0)
+    size = el.select(is_ordinary, el.absolute(el.stop_gradient(x)), 0.5)
+    guess = el.convert(el.floor(tr.log2(size)), INT) + 1  # Off by one if the logarithm rounds.
+    scaled = ldexp(size, -guess)
+    exponent = guess + el.convert(scaled >= 1, INT) - el.convert(scaled < 0.5, INT)
+    return ldexp(x, -exponent), exponent
+
+
+def _modf(x: Atom) -> tuple[Atom, Atom]:
+    return el.fmod(el.select(el.isinf(x), el.sign(x), x), 1), el.trunc(x)
 
 
 _LOG2 = math.log(2)
@@ -177,7 +211,7 @@ _FORMULAS: dict[np.ufunc, Formula] = {
     np.trunc: _on_floats(el.trunc),
     np.rint: _by_parts(el.rint),
     np.divmod: lambda a, b: (el.floor_divide(a, b), el.remainder(a, b)),
-    np.modf: lambda x: (el.select(el.isinf(x), 0, x - el.trunc(x)), el.trunc(x)),
+    np.modf: _modf,
     np.maximum: _real_only(el.maximum),
     np.minimum: _real_only(el.minimum),
     np.fmax: _real_only(_skipping_nan(el.maximum)),
@@ -194,7 +228,8 @@ _FORMULAS: dict[np.ufunc, Formula] = {
     np.isinf: el.isinf,
     np.isfinite: lambda x: el.isfinite(x) if x.is_inexact else full(x.shape, True, BOOL),
     np.heaviside: _heaviside,
-    np.ldexp: _ldexp,
+    np.ldexp: ldexp,
+    np.frexp: frexp,
     np.logaddexp2: lambda a, b: tr.logaddexp(a * _LOG2, b * _LOG2) / _LOG2,
     **dict.fromkeys((np.deg2rad, np.radians), lambda x: x * (math.pi / 180)),
     **dict.fromkeys((np.rad2deg, np.degrees), lambda x: x * (180 / math.pi)),
