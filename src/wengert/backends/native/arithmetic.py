@@ -88,12 +88,18 @@ def _complex_divide(z: Complex, w: Complex) -> Number:
     scale = 1 / (large + small * ratio)
     cross = wide.select(q - p * ratio, p * ratio - q)
     quotient = Complex((p + q * ratio) * scale, cross * scale)
-    return choose(large.equals(0), Complex(z.re / abs(large), z.im / abs(large)), quotient)
+    by_zero = w.re.equals(0) & w.im.equals(0)
+    return choose(by_zero, Complex(z.re / abs(large), z.im / abs(large)), quotient)
 
 
 def _complex_exp(z: Complex) -> Complex:
-    size = vm.exp(z.re)
-    return Complex(size * vm.cos(z.im), z.im.equals(0).select(z.im, size * vm.sin(z.im)))
+    # The parts of the result may be finite where its size overflows. That is then two factors.
+    huge = z.re > math.floor(math.log(np.finfo(z.re.dtype).max))
+    size = vm.exp(huge.select(0.5 * z.re, z.re))
+    again = huge.select(size, 1)
+    angle = (z.re.equals(-math.inf) & ~(abs(z.im) < math.inf)).select(0, z.im)
+    re = size * vm.cos(angle) * again
+    return Complex(re, angle.equals(0).select(angle, size * vm.sin(angle) * again))
 
 
 def _intrinsic(name: str) -> Formula:
@@ -127,10 +133,11 @@ _INTEGER: dict[str, Formula] = _ANY_REAL | {
     "right_shift": partial(_shift, operator.rshift),
 }
 _BOOLEAN: dict[str, Formula] = _INTEGER | {"add": operator.or_, "multiply": operator.and_}
+_VECTORISED = "exp exp2 expm1 log log1p log2 log10 power sin cos arctan hypot sinh cosh tanh"
 _LIBM = {
-    "arcsin": "asin", "arccos": "acos", "arctan": "atan", "arctan2": "atan2", "arcsinh": "asinh",
+    "arcsin": "asin", "arccos": "acos", "arctan2": "atan2", "arcsinh": "asinh",
     "arccosh": "acosh", "arctanh": "atanh", "gamma": "tgamma", "gammaln": "lgamma",
-    **{name: name for name in "tan sinh cosh cbrt exp2 log2 log10 erf erfc fmod nextafter".split()},
+    **{name: name for name in "tan cbrt erf erfc fmod nextafter".split()},
 }  # fmt: skip
 _FLOAT: dict[str, Formula] = _ANY_REAL | {
     "divide": operator.truediv,
@@ -146,7 +153,7 @@ _FLOAT: dict[str, Formula] = _ANY_REAL | {
     "logaddexp": _logaddexp,
     **{name: _intrinsic(name) for name in ("sqrt", "floor", "ceil", "trunc", "copysign")},
     **{name: partial(vm.libm, symbol) for name, symbol in _LIBM.items()},
-    **{name: getattr(vm, name) for name in "exp expm1 log log1p sin cos tanh power hypot".split()},
+    **{name: getattr(vm, name) for name in _VECTORISED.split()},
 }
 _COMPLEX: dict[str, Formula] = {
     "add": lambda z, w: Complex(z.re + w.re, z.im + w.im),
