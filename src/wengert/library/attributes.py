@@ -1,18 +1,23 @@
 """The attributes of arrays and numbers, and the functions that ask for the same things."""
 
-import math
-from typing import Any
+from collections.abc import Callable
+from typing import Any, NoReturn
 
 import numpy as np
 
-from wengert.ir import INT, as_atom, as_extent
-from wengert.library.operands import as_array, extent_value, promotion_key
+from wengert.errors import TraceError
+from wengert.ir import INT, Atom, current
+from wengert.library.indexing import Flat
+from wengert.library.layouts import with_fixed_extents
+from wengert.library.operands import as_array, extent_value, flattened, promotion_key, size_of
 from wengert.library.registry import attribute, implements
 from wengert.library.tracer import Unsupported, tracer
 from wengert.library.values import Array, Method, Scalar, Traced, new_array, new_scalar
 from wengert.primitives import elementwise as el
+from wengert.primitives.buffers import Concatenate, slice_along, static
 from wengert.primitives.structure import reshape, zeros_like
 
+_REAL_AND_COMPLEX = [{np.dtype(code).str for code in pair} for pair in ("fF", "dD")]
 _WIDEST = {"b": bool, "i": INT, "u": INT, "f": np.float64, "c": np.complex128}
 
 
@@ -32,8 +37,7 @@ def ndim(a: Any) -> int:
 @implements(np.size)
 def size(a: Any, axis: Any = None) -> Any:
     extents = as_array(a).extents
-    counted = map(as_atom, extents if axis is None else [extents[axis]])
-    return extent_value(as_extent(math.prod(counted, start=as_atom(1))))
+    return extent_value(size_of(extents if axis is None else [extents[axis]]))
 
 
 @implements(len)
@@ -50,13 +54,74 @@ def _dtype(a: Traced) -> np.dtype[Any]:
 
 attribute("itemsize")(lambda a: a.dtype.itemsize)
 attribute("nbytes")(lambda a: size(a) * a.dtype.itemsize)
-attribute("strides")(lambda a: as_array(a).view.layout().strides)
-attribute("flags")(lambda a: as_array(a).view.layout().flags)
+attribute("strides")(lambda a: with_fixed_extents(as_array(a)).view.layout().strides)
 attribute("device")(lambda a: "cpu")
 implements(np.iscomplexobj)(lambda x: as_array(x).dtype.kind == "c")
 implements(np.isrealobj)(lambda x: as_array(x).dtype.kind != "c")
 implements(np.isscalar)(lambda element: isinstance(element, Scalar))
 implements(np.iterable)(lambda y: isinstance(y, list | tuple) or bool(y.ndim))
+
+
+@attribute("base")
+def _base(a: Traced) -> Array | None:
+    """An array from outside the function counts as the owner of its memory."""
+    if isinstance(a, Flat):
+        return a.source
+    if not isinstance(a, Array):
+        return None
+    a.storage.settle()
+    return None if a.storage.owner is a else a.storage.owner  # type: ignore[no-any-return]
+
+
+@attribute("flags")
+def _flags(a: Traced) -> Any:
+    array = as_array(a)
+    layout = with_fixed_extents(array).view.layout()
+    model = np.empty_like(layout) if _base(a) is None and layout.flags.forc else layout.view()
+    model.flags.writeable = isinstance(a, Array) and a.writeable and a.storage.writeable
+    return model.flags
+
+
+def _refusal(action: str, cause: str, fix: str) -> Callable[..., NoReturn]:
+    def refuse(*_: Any, **__: Any) -> NoReturn:
+        raise TraceError(f"cannot {action}", current.location, cause=cause, fix=fix)
+
+    return refuse
+
+
+attribute("ctypes", "data")(
+    _refusal(
+        "take the address of an array's memory",
+        "wengert follows the contents of an array, which has no fixed place in memory",
+        "pass the array itself to the compiled code",
+    )
+)
+implements(Method("resize"))(
+    _refusal(
+        "resize an array in place",
+        "wengert follows the contents of an array, and not changes to the array object",
+        "make a new array with np.resize, np.pad or reshape",
+    )
+)
+
+
+@implements(Method("setflags"))
+def _setflags(a: Any, write: Any = None) -> None:
+    if (
+        not isinstance(a, Array)
+        or write is None
+        or write
+        or a.storage.region is not tracer().region
+    ):
+        raise Unsupported("only an array of this loop or branch can be made read-only")
+    a.writeable = False
+
+
+@implements(Method("to_device"))
+def _to_device(a: Any, device: Any, /) -> Any:
+    if device != "cpu":
+        raise ValueError("unsupported device")
+    return a
 
 
 @implements(np.result_type)
@@ -102,7 +167,7 @@ def _conjugate(a: Any) -> Any:
 def item(a: Any, *index: Any) -> Any:
     if index:
         where = index[0] if len(index) == 1 else index
-        a = a[where] if isinstance(where, tuple) else a.reshape(-1)[where]
+        a = a[where] if isinstance(where, tuple) else flattened(a)[where]
     a = as_array(a)
     if a.size != 1:
         raise ValueError("can only convert an array of size 1 to a Python scalar")
@@ -115,10 +180,29 @@ def tolist(a: Any) -> Any:
 
 
 @implements(Method("view"))
-def _view(a: Any, dtype: Any = None) -> Any:
-    if not isinstance(a, Array) or not (dtype is None or dtype is np.ndarray or a.dtype == dtype):
+def _view(a: Any, dtype: Any = None, type: Any = np.ndarray) -> Any:
+    if not isinstance(a, Array) or type is not np.ndarray:
+        raise Unsupported("it makes a view of another class")
+    if dtype is None or dtype is np.ndarray or a.dtype == dtype:
+        return a.viewed(a.view)
+    dtype = np.dtype(dtype)
+    if {a.dtype.str, dtype.str} not in _REAL_AND_COMPLEX:
         raise Unsupported("it reinterprets the bits of its argument")
-    return a.viewed(a.view)
+    a = with_fixed_extents(a)
+    a.view.layout().view(dtype)  # Raises unless the last axis is contiguous and divides.
+    there, back = (_paired, _unpaired) if dtype.kind == "c" else (_unpaired, _paired)
+    return a.derived(there, lambda _, new: back(new), lambda layout: layout.view(dtype))
+
+
+def _paired(x: Atom) -> Atom:
+    """Complex numbers from real and imaginary parts that alternate along the last axis."""
+    half = static(x.shape[-1]) // 2
+    return el.make_complex(*(slice_along(x, x.ndim - 1, k, half, 2) for k in (0, 1)))
+
+
+def _unpaired(z: Atom) -> Atom:
+    parts = (reshape(part(z), (*z.shape, 1)) for part in (el.real, el.imag))
+    return reshape(Concatenate(z.ndim)(*parts), (*z.shape[:-1], 2 * static(z.shape[-1])))
 
 
 @implements(Method("is_integer"))

@@ -8,12 +8,14 @@ import numpy as np
 
 from wengert.ir import Shape, as_atom
 from wengert.library import integers
+from wengert.library.layouts import order_letter, with_fixed_extents
 from wengert.library.operands import (
     as_array,
     assignable,
     common_dtype,
     dynamic_atom,
     integer,
+    is_ndarray,
     numeric,
 )
 from wengert.library.registry import RULES, implements
@@ -38,9 +40,7 @@ def shape_of(shape: Any) -> Shape:
 
 def laid_out(value: Any, order: Any, model: Any = None) -> Array:
     """A new array with the memory order that NumPy's `order` argument asks for."""
-    order = (order or "K").upper()
-    if order not in ("C", "F", "A", "K"):
-        raise ValueError("order must be one of 'C', 'F', 'A', or 'K'")
+    order = order_letter(order, "K")
     follows = order in "AK" and isinstance(model, Array) and model.ndim == value.ndim
     if order != "F" and not (follows and not model.view.is_row_major):
         return new_array(value)
@@ -62,8 +62,8 @@ def array(
     subok: bool = False,
     ndmin: int = 0,
 ) -> Array:
-    if isinstance(object, Array) and not copy and (dtype is None or object.dtype == dtype):
-        made = object if order in (None, "K", "A") else _in_order(object, order)
+    if is_ndarray(object) and not copy and (dtype is None or object.dtype == dtype):
+        made = _in_order(object, order_letter(order, "K"), may_copy=copy is None)
     elif copy is False:
         raise ValueError("unable to avoid a copy")
     else:
@@ -71,16 +71,22 @@ def array(
     return made[(None,) * (ndmin - made.ndim)] if made.ndim < ndmin else made  # type: ignore[no-any-return]
 
 
-def _in_order(a: Array, order: str) -> Array:
+def _in_order(a: Array, order: str, may_copy: bool) -> Array:
     """`a` itself if it is contiguous in this order, and otherwise a copy."""
-    if order.upper() == "F":
-        return _in_order(a.T, "C").T  # type: ignore[no-any-return]
+    if order in "AK":
+        return a
+    if order == "F":
+        return _in_order(a.T, "C", may_copy).T  # type: ignore[no-any-return]
 
     def contiguous(layout: Layout) -> Layout:
         if not layout.flags.c_contiguous:
             raise ValueError("a copy is needed")
         return layout
 
+    if not may_copy:
+        contiguous(with_fixed_extents(a).view.layout())
+        return a
+    a = with_fixed_extents(a) if a.ndim > 1 else a
     return a.derived(lambda x: x, lambda _, new: new, contiguous, may_copy=True)
 
 
@@ -128,6 +134,8 @@ def astype(
 @implements(np.full)
 def full(shape: Any, fill_value: Any, dtype: Any = None, order: Any = "C") -> Array:
     dtype = dynamic_atom(fill_value).dtype if dtype is None else numeric(dtype)
+    if order_letter(order, "C") not in "CF":
+        raise ValueError("only 'C' or 'F' order is permitted")
     return laid_out(assignable(fill_value, shape_of(shape), dtype), order)
 
 

@@ -15,16 +15,18 @@ from wengert.library.operands import (
     broadcast_together,
     dynamic_atom,
     fixed_extent,
+    flattened,
     integer,
+    size_of,
 )
-from wengert.library.registry import implements
-from wengert.library.tracer import tracer
-from wengert.library.values import Array, Scalar, Traced, new_array, new_scalar, result
+from wengert.library.registry import attribute, implements
+from wengert.library.tracer import Unsupported, tracer
+from wengert.library.values import Array, Method, Scalar, Traced, new_array, new_scalar, result
 from wengert.library.views import Axis, Layout, View, typical
 from wengert.primitives import elementwise as el
-from wengert.primitives.buffers import Gather, IndexedUpdate, Scatter
+from wengert.primitives.buffers import Gather, IndexedUpdate, Scatter, slice_along
 from wengert.primitives.reductions import Extremum, Nonzero, all_of
-from wengert.primitives.structure import Sum, Transpose, broadcast, reshape
+from wengert.primitives.structure import Iota, Sum, Transpose, broadcast, reshape
 
 
 def in_range(index: Atom, length: Extent, axis: int) -> Atom:
@@ -105,6 +107,7 @@ class Selection(NamedTuple):
     indices: list[Atom]
     adjacent: bool  # If not, the picked axes come first in the result.
     is_element: bool
+    is_one_mask: bool  # The index is a single mask over all axes.
 
     def _arrangement(self) -> tuple[Transpose, int]:
         ndim = len(self.view.axes)
@@ -202,7 +205,9 @@ def select(array: Array, index: Any) -> Selection:
     view = view._replace(axes=(*axes, *array.view.axes[source:]))
     adjacent = not places or places[-1] - places[0] == len(places) - 1
     indices = broadcast_together(*indices) if indices else []
-    return Selection(view, picked_axes, indices, adjacent, not view.axes and not ellipses)
+    is_one_mask = len(items) == 1 and not spare and fancy and items[0].value.dtype == BOOL
+    is_element = not view.axes and not ellipses
+    return Selection(view, picked_axes, indices, adjacent, is_element, is_one_mask)
 
 
 def _matching(mask: Atom, shape: Sequence[Extent]) -> Atom:
@@ -211,8 +216,66 @@ def _matching(mask: Atom, shape: Sequence[Extent]) -> Atom:
     return broadcast_to(mask, tuple(shape))
 
 
+class Flat(Array):
+    """`a.flat`: a vector that writes through to `a`, whatever its layout."""
+
+    python_type = np.flatiter
+
+    def __init__(self, source: Array) -> None:
+        whole = source.derived(
+            lambda x: reshape(x, (size_of(x.shape),)),
+            lambda old, new: reshape(new, old.shape),
+            lambda layout: np.empty(layout.size, layout.dtype),
+        )
+        super().__init__(whole.view, source.writeable)
+        self.source, self.vector = source, whole
+        self.cursor: Any = None  # How far capture has iterated.
+
+
+attribute("flat")(lambda a: Flat(as_array(a)))
+
+
+def _flat_index(index: Any) -> Any:
+    """An index into `a.flat`. NumPy's versions disagree on those that are left out."""
+    (item,) = index if isinstance(index, tuple) else (index,)
+    found = _index_item(item)
+    is_mask = isinstance(found, _Picker) and found.value.dtype == BOOL
+    if item is None or (is_mask and not (isinstance(item, Array) and item.ndim == 1)):
+        raise Unsupported("this is not an ordinary index for a flat iterator")
+    return item
+
+
+def cycled(values: Any, count: Extent, dtype: Any = None) -> Atom:
+    """The first `count` entries of the values, repeated as often as that takes."""
+    x = flattened(values, dtype).atom
+    if x.shape == (count,):
+        return x
+    if (n := fixed_extent(x.shape[0])) == 0:
+        raise Unsupported("there are no values to repeat")
+    if n == 1:
+        return broadcast(reshape(x, ()), (count,))
+    if integers.bounds(count)[1] <= n:
+        return slice_along(x, 0, 0, count)
+    return Gather(0)(x, el.remainder(Iota()(as_atom(count)), n))
+
+
+def _set_flat(flat: Flat, index: Any, value: Any) -> None:
+    found = select(flat.vector, _flat_index(index))
+    if not found.is_element:
+        value = new_array(reshape(cycled(value, size_of(found.shape), flat.dtype), found.shape))
+    _store(flat.vector, found, value)
+
+
+def along(axis: int, index: Any) -> tuple[Any, ...]:
+    """The index that applies `index` to one axis."""
+    return (*(slice(None),) * axis, index)
+
+
 @implements(operator.getitem)
 def getitem(array: Any, index: Any) -> Any:
+    if isinstance(array, Flat):
+        entries = getitem(array.vector, _flat_index(index))
+        return new_array(entries.atom) if isinstance(entries, Array) else entries
     if isinstance(array, Scalar) and array.python:
         raise TypeError("a number is not subscriptable")
     array = as_array(array)
@@ -238,6 +301,8 @@ def getitem(array: Any, index: Any) -> Any:
 def setitem(array: Any, index: Any, value: Any) -> None:
     if not isinstance(array, Array):
         raise TypeError("only arrays support item assignment")
+    if isinstance(array, Flat):
+        return _set_flat(array, index, value)
     if (
         isinstance(index, Traced)
         and index.dtype == BOOL
@@ -248,11 +313,21 @@ def setitem(array: Any, index: Any, value: Any) -> None:
             array.assign(el.select(mask, assignable(value, array.extents, array.dtype), array.atom))
             return
     found = select(array, index)
+    if found.is_one_mask and dynamic_atom(value).ndim > 1:
+        raise TypeError("assignment through a mask takes a number or a vector")
+    _store(array, found, value)
+
+
+def _store(array: Array, found: Selection, value: Any) -> None:
+    if found.is_element and getattr(value, "ndim", 0):
+        raise ValueError("setting an array element with a sequence")
+    if found.indices and isinstance(value, list | tuple):
+        value = as_array(value, array.dtype)  # As an array, it may have spare leading axes.
     values = assignable(value, found.shape, array.dtype)
     array.viewed(found.view).assign(found.scattered(Scatter, values) if found.indices else values)
 
 
-@implements(np.nonzero)
+@implements(np.nonzero, Method("nonzero"))
 def _nonzero(a: Any) -> tuple[Any, ...]:
     mask = dynamic_atom(a, BOOL)
     if not mask.shape:

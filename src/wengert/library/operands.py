@@ -1,9 +1,10 @@
 """From whatever NumPy accepts as an array to values of the program: promotion and broadcasting."""
 
 import itertools
+import math
 import operator
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any, TypeGuard
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
@@ -65,19 +66,40 @@ def fixed_extent(n: Extent) -> int:
 
 def as_array(x: Any, dtype: Any = None) -> Array:
     """`np.asarray(x, dtype)`, for rules: `np.asarray` itself does not dispatch."""
-    if isinstance(x, Array) and (dtype is None or x.dtype == dtype):
+    if is_ndarray(x) and (dtype is None or x.dtype == dtype):
         return x
     return new_array(dynamic_atom(x, dtype))
 
 
+def is_ndarray(x: Any) -> TypeGuard[Array]:
+    """False for `a.flat`, which is traced as an array but is none."""
+    return isinstance(x, Array) and x.python_type is np.ndarray
+
+
+def size_of(extents: Iterable[Extent]) -> Extent:
+    return as_extent(math.prod(map(as_atom, extents), start=as_atom(1)))
+
+
+def flattened(a: Any, dtype: Any = None) -> Array:
+    """A new vector of the entries in row-major order. It keeps run-time extents."""
+    x = dynamic_atom(a, dtype)
+    return new_array(reshape(x, (size_of(x.shape),)))
+
+
 def _nested(items: Sequence[Any], dtype: Any) -> Atom:
-    pieces = [
-        _stacked(list(run), dtype) for _, run in itertools.groupby(enumerate(items), _run_key)
-    ]
+    pieces = list(stacked_runs(items, dtype))
+    if any(piece.shape[1:] != pieces[0].shape[1:] for piece in pieces):
+        pieces = list(map(fixed, pieces))
     if any(piece.shape[1:] != pieces[0].shape[1:] for piece in pieces):
         raise ValueError("setting an array element with a sequence")
     common = np.result_type(*{piece.dtype for piece in pieces})
     return Concatenate(0)(*(el.convert(piece, common) for piece in pieces))
+
+
+def stacked_runs(items: Sequence[Any], dtype: Any = None) -> Iterator[Atom]:
+    """The items in groups, each stacked along a new first axis. Rows of one array stay together."""
+    for _, run in itertools.groupby(enumerate(items), _run_key):
+        yield _stacked(list(run), dtype)
 
 
 def row_of(item: Any) -> tuple[Storage, int] | None:
@@ -100,9 +122,9 @@ def _run_key(numbered: tuple[int, Any]) -> object:
 def _stacked(run: list[tuple[int, Any]], dtype: Any) -> Atom:
     first = run[0][1]
     if (row := row_of(first)) is None:
-        piece = atom(first, dtype)
+        piece = dynamic_atom(first, dtype)
         return reshape(piece, (1, *piece.shape))
-    rows = fixed(slice_along(row[0].get(), 0, row[1], len(run)))
+    rows = slice_along(row[0].get(), 0, row[1], len(run))
     return rows if dtype is None else el.convert(rows, numeric(dtype))
 
 
@@ -170,6 +192,13 @@ def broadcast_to(x: Atom, shape: Shape) -> Atom:
     return broadcast(reshape(x, [shape[axis] for axis in kept]), shape, kept)
 
 
+def with_extents(x: Atom, shape: Sequence[Extent]) -> Atom:
+    """`x` under extents that must equal its own."""
+    if x.ndim != len(shape) or not all(map(same_length, x.shape, shape)):
+        raise ValueError(f"shape {x.shape} does not match {tuple(shape)}")
+    return reshape(x, shape)
+
+
 def broadcast_together(*values: Atom) -> list[Atom]:
     shape = common_shape([x.shape for x in values])
     return [broadcast_to(x, shape) for x in values]
@@ -180,7 +209,9 @@ def assignable(value: Any, shape: Shape, dtype: np.dtype[Any]) -> Atom:
     if is_python_number(value) and promotion_key(value) is complex and dtype.kind != "c":
         raise TypeError("a complex number cannot be stored in a real array")
     x = dynamic_atom(value, dtype)
-    while x.ndim > len(shape) and x.shape[0] == 1 and shape:
+    if x.ndim > len(shape) and isinstance(value, list | tuple):
+        raise ValueError("setting an array element with a sequence")
+    while x.ndim > len(shape) and fixed_extent(x.shape[0]) == 1:
         x = reshape(x, x.shape[1:])
     return broadcast_to(x, shape)
 

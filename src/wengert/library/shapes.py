@@ -1,25 +1,36 @@
-"""Views with another shape or order of axes, and concatenation."""
+"""Views with another shape, or another order or direction of axes."""
 
 import math
 import operator
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
-from wengert.ir import Extent
+from wengert.ir import Extent, Shape
 from wengert.library.creation import ascontiguousarray, shape_of
-from wengert.library.operands import as_array, atom, common_dtype, deliver, integer
+from wengert.library.layouts import order_letter, with_fixed_extents
+from wengert.library.operands import (
+    as_array,
+    axes_of,
+    common_shape,
+    fixed_extent,
+    flattened,
+    integer,
+    same_length,
+)
 from wengert.library.registry import attribute, implements
-from wengert.library.values import Array, Method, new_array, result
-from wengert.library.views import Axis, Layout, typical
+from wengert.library.tracer import Unsupported
+from wengert.library.values import Array, Method, Scalar, new_array, result
+from wengert.library.views import Axis, Layout
 from wengert.primitives import structure
-from wengert.primitives.buffers import Concatenate
 
 
 def _like_input(a: Any, array: Array) -> Any:
-    return array if isinstance(a, Array) or array.ndim else result(array.atom)
+    is_numpy_scalar = isinstance(a, Scalar) and not a.python
+    return result(array.atom) if is_numpy_scalar and not array.ndim else array
 
 
 @implements(np.transpose)
@@ -49,7 +60,7 @@ def swapaxes(a: Any, axis1: int, axis2: int) -> Any:
 
 
 @attribute("mT")
-@implements(np.matrix_transpose)
+@implements(np.matrix_transpose, np.linalg.matrix_transpose)
 def matrix_transpose(x: Any) -> Any:
     return swapaxes(x, -1, -2)
 
@@ -86,24 +97,25 @@ def _resolved(a: Array, shape: Any) -> tuple[int, ...]:
 
 
 def _memory_order(a: Array, order: Any) -> str:
-    if order not in (None, "C", "F", "A"):
-        raise ValueError(f"order {order!r} is not understood")
+    order = order_letter(order, "C")
     if order == "A":
-        flags = a.view.layout().flags
-        return "F" if flags.f_contiguous and not flags.c_contiguous else "C"
-    return order or "C"
+        return "F" if with_fixed_extents(a).view.layout().flags.fnc else "C"
+    return str(order)
 
 
 @implements(np.reshape)
 def reshape(a: Any, /, shape: Any, order: Any = "C", *, copy: bool | None = None) -> Any:
     array = as_array(a)
+    if order_letter(order, "C") == "K":
+        raise ValueError("order 'K' is not permitted for reshaping")
     shape = list(shape) if isinstance(shape, list | tuple) or getattr(shape, "ndim", 0) else [shape]
     extents = [integer(n) for n in shape]
     moving = [n for n in array.extents if n != 1]
     if len(moving) == 1:  # Keeps a run-time extent through `reshape(-1, 1)`.
         extents = [moving[0] if n == -1 else n for n in extents]
     if not copy and (same := _with_unit_axes(array, extents)) is not None:
-        return same
+        return _like_input(a, same)
+    array = with_fixed_extents(array)
     wanted = _resolved(array, shape)
     if _memory_order(array, order) == "F":
         return reshape(array.T, wanted[::-1], copy=copy).T
@@ -130,18 +142,23 @@ def _reshape_method(a: Any, *shape: Any, **options: Any) -> Any:
 
 @implements(np.ravel, Method("ravel"))
 def ravel(a: Any, order: Any = "C") -> Any:
-    array = as_array(a)
-    if order == "K":
-        strides = array.view.layout().strides
-        array = transpose(array, sorted(range(array.ndim), key=lambda k: -abs(strides[k])))
-    elif _memory_order(array, order) == "F":
-        array = array.T
-    return reshape(ascontiguousarray(array), -1)
+    return reshape(ascontiguousarray(_in_reading_order(as_array(a), order)), -1)
+
+
+def _in_reading_order(a: Array, order: Any) -> Any:
+    """The transpose whose row-major order is this order of `a`."""
+    order = _memory_order(a, order)
+    if order != "K" or a.ndim < 2:
+        return a.T if order == "F" else a
+    strides = with_fixed_extents(a).view.layout().strides
+    if 0 in (stride for stride, n in zip(strides, a.shape) if n > 1):
+        raise Unsupported("a broadcast array has no order in memory")
+    return transpose(a, sorted(range(a.ndim), key=lambda k: -abs(strides[k])))
 
 
 @implements(Method("flatten"))
 def flatten(a: Any, order: Any = "C") -> Array:
-    return new_array(ravel(a, order).atom)
+    return flattened(_in_reading_order(as_array(a), order))
 
 
 @implements(np.expand_dims)
@@ -155,38 +172,83 @@ def expand_dims(a: Any, axis: Any) -> Any:
 @implements(np.squeeze, Method("squeeze"))
 def squeeze(a: Any, axis: Any = None) -> Any:
     array = as_array(a)
-    units = [k for k, n in enumerate(array.shape) if n == 1]
-    dropped = units if axis is None else normalize_axis_tuple(axis, array.ndim)
-    if not set(dropped) <= set(units):
+    asked = axes_of(axis, array.ndim)
+    dropped = [k for k in asked if fixed_extent(array.extents[k]) == 1]
+    if axis is not None and len(dropped) < len(asked):
         raise ValueError("cannot squeeze out an axis whose size is not one")
-    return _like_input(
-        a, array[(*(0 if k in dropped else slice(None) for k in range(array.ndim)), ...)]
-    )
+    if not dropped:
+        return _like_input(a, array)
+    return array[(*(0 if k in dropped else slice(None) for k in range(array.ndim)), ...)]
+
+
+@implements(np.rollaxis)
+def rollaxis(a: Any, axis: int, start: int = 0) -> Any:
+    axis = normalize_axis_index(axis, a.ndim)
+    if not -a.ndim <= start <= a.ndim:
+        raise ValueError("`start` is out of range")
+    start += a.ndim if start < 0 else 0
+    return moveaxis(a, axis, start - (axis < start))
+
+
+def with_ndim(shape: Shape, ndim: int) -> Shape:
+    """The shape that `atleast_1d`, `atleast_2d` or `atleast_3d` gives."""
+    if ndim == 3 and len(shape) < 3:
+        return (*with_ndim(shape, 2), 1)
+    return (*(1,) * (ndim - len(shape)), *shape)
+
+
+def _at_least(ndim: int, *arys: Any) -> Any:
+    found = [
+        a if a.ndim >= ndim else _with_unit_axes(a, with_ndim(a.extents, ndim))
+        for a in map(as_array, arys)
+    ]
+    return found[0] if len(found) == 1 else tuple(found)
+
+
+for _ndim, _function in enumerate((np.atleast_1d, np.atleast_2d, np.atleast_3d), 1):
+    implements(_function)(partial(_at_least, _ndim))
 
 
 @implements(np.broadcast_to)
 def broadcast_to(array: Any, shape: Any, subok: bool = False) -> Array:
-    array, extents = as_array(array), shape_of(shape)
-    np.broadcast_to(np.empty(array.shape, []), typical(extents))  # Raises if it cannot be done.
-    axes = [Axis(None, 1, 1)] * (len(extents) - array.ndim) + list(array.view.axes)
-    stretched = (Axis(None, 1, n) if axis.length == 1 else axis for axis, n in zip(axes, extents))
-    return Array(array.view._replace(axes=tuple(stretched)), writeable=False)
+    return _stretched(as_array(array), shape_of(shape))
 
 
-@implements(np.concatenate)
-def concatenate(
-    arrays: Any, /, axis: Any = 0, out: Any = None, *, dtype: Any = None, casting: Any = "same_kind"
-) -> Any:
-    pieces = [ravel(x) if axis is None else as_array(x) for x in arrays]
-    common = common_dtype(*pieces) if dtype is None else np.dtype(dtype)
-    if not all(np.can_cast(piece.dtype, common, casting) for piece in pieces):
-        raise TypeError("the cast is not allowed")
-    axis = normalize_axis_index(axis or 0, pieces[0].ndim)
-    joined = Concatenate(axis)(*(atom(piece, common) for piece in pieces))
-    if all(piece.view.is_row_major for piece in pieces):
-        return deliver(new_array(joined), out)
+def _stretched(a: Array, shape: Shape) -> Array:
+    axes = [Axis(None, 1, 1)] * (len(shape) - a.ndim) + list(a.view.axes)
+    for k, (axis, n) in enumerate(zip(axes, shape, strict=True)):
+        if axis.length == n or (axis.length != 1 and same_length(axis.length, n)):
+            axes[k] = axis._replace(length=n)
+        elif fixed_extent(axis.length) == 1:
+            axes[k] = Axis(None, 1, n)
+        else:
+            raise ValueError(f"cannot broadcast shape {a.extents} to {shape}")
+    return Array(a.view._replace(axes=tuple(axes)), writeable=False)
 
-    def layout() -> Layout:
-        return np.concatenate([np.zeros_like(piece.view.layout()) for piece in pieces], axis)
 
-    return deliver(new_array(joined, layout), out)
+@implements(np.broadcast_arrays)
+def broadcast_arrays(*args: Any, subok: bool = False) -> tuple[Array, ...]:
+    """Those that are stretched are read-only. NumPy deprecates writing to them."""
+    arrays = list(map(as_array, args))
+    shape = common_shape([a.extents for a in arrays])
+    return tuple(a if a.extents == shape else _stretched(a, shape) for a in arrays)
+
+
+@implements(np.flip)
+def flip(m: Any, axis: Any = None) -> Any:
+    m = as_array(m)
+    flipped = axes_of(axis, m.ndim)
+    return m[tuple(slice(None, None, -1 if k in flipped else 1) for k in range(m.ndim))]
+
+
+implements(np.flipud)(lambda m: flip(m, 0))
+implements(np.fliplr)(lambda m: flip(m, 1))
+
+
+@implements(np.rot90)
+def rot90(m: Any, k: Any = 1, axes: Any = (0, 1)) -> Any:
+    m = as_array(m)
+    first, second = normalize_axis_tuple(axes, m.ndim)
+    turns = operator.index(k % 4)
+    m = flip(m, [(), (second,), (first, second), (first,)][turns])
+    return swapaxes(m, first, second) if turns % 2 else m

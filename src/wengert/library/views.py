@@ -40,6 +40,8 @@ class Storage:
         self.find_layout = layout  # None for row-major.
         self.region = tracer().region
         self.writeable = True
+        self.owner: Any = None  # The array that is the `base` of all views of this memory.
+        self.guarded_shape: tuple[int, ...] | None = None  # Set if run-time extents are pinned.
         self.undecided: list[Derived] = []
         # Set by capture, where it could not follow how this memory is shared.
         self.on_read: Callable[[], None] | None = None
@@ -72,11 +74,12 @@ class Storage:
 
     def layout(self) -> Layout:
         tracer().depends_on_layout(self)
+        shape = self.guarded_shape or typical(self.type.shape)
         if self.find_layout is None:
-            return np.empty(typical(self.type.shape), self.type.dtype)
+            return np.empty(shape, self.type.dtype)
         found = self.find_layout()
         self.find_layout = lambda: found
-        return found
+        return found if found.shape == shape else np.empty_like(found, shape=shape)
 
 
 class Derived:
@@ -208,6 +211,10 @@ class View(NamedTuple):
 
     def set(self, value: Atom) -> None:
         self.storage.settle()
+        for axis in self.axes:  # A slice of a new axis has one entry or none.
+            if axis.source is None and axis.length != 1:
+                if tracer().decide(as_atom(axis.length) < 1):
+                    return
         if not self.is_whole:
             value = reshape(value, [axis.length for axis in self.axes if axis.source is not None])
             value = Transpose(self._order()).inverse(value)
