@@ -10,12 +10,12 @@ from wengert.capture import kinds
 from wengert.capture.builtins import handles
 from wengert.capture.driver import Captures
 from wengert.capture.evaluator import Evaluator
-from wengert.ir import Atom, Block, Const, Scope, Var, inline
+from wengert.errors import TraceError
+from wengert.ir import Atom, Block, Const, Scope, Var, current, inline
 from wengert.library.operands import dynamic_atom, fixed, fixed_extent
 from wengert.library.values import new_array
 from wengert.operators import trees
 from wengert.operators.base import Captured, Operator, Recipe
-from wengert.operators.derivatives import snapshot
 from wengert.operators.recording import Recording, apply_linear, pull
 from wengert.primitives import elementwise as el
 from wengert.transforms.reverse import transpose
@@ -23,9 +23,7 @@ from wengert.transforms.reverse import transpose
 Value = TypeVar("Value")
 
 
-def _record(
-    ev: Evaluator, function: Any, primals: Sequence[Any], has_aux: bool = False
-) -> Recording:
+def _record(ev: Evaluator, function: Any, primals: Sequence[Any], has_aux: bool) -> Recording:
     if not primals:
         raise TypeError("there must be at least one primal argument")
     return Recording(
@@ -35,6 +33,8 @@ def _record(
 
 @dataclass(frozen=True)
 class _Jvp(Recipe):
+    has_aux: bool
+
     def apply(
         self, ev: Evaluator, function: Any, args: Sequence[Any], kwargs: dict[str, Any]
     ) -> Any:
@@ -42,10 +42,10 @@ class _Jvp(Recipe):
             raise TypeError(
                 "jvp takes a tuple of primals and a tuple of tangents, one for each argument"
             )
-        primals, tangents = ev.heap.contents(args[0]), snapshot(ev, args[1])
-        recording = _record(ev, function, primals)
-        pushed = recording.push(recording.x.match(ev, tangents, "tangents"))
-        return recording.value, recording.y.build(ev, iter(pushed))
+        primals, tangents = ev.heap.contents(args[0]), trees.snapshot(ev, args[1])
+        recording = _record(ev, function, primals, self.has_aux)
+        pushed = recording.like_y(recording.push(recording.x.match(ev, tangents, "tangents")))
+        return (recording.value, pushed, recording.aux)[: 2 + self.has_aux]
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,7 +71,9 @@ class LinearMap(Captured):
     def _captures(self) -> Captures:  # type: ignore[override]
         return self.adjoint.captures
 
-    def __capture__(self, ev: Evaluator, /, *args: Any) -> Any:  # type: ignore[override]
+    def __capture__(self, ev: Evaluator, /, *args: Any, **kwargs: Any) -> Any:
+        if kwargs:
+            raise TypeError(f"pull and push take no keywords, and were given {list(kwargs)}")
         adjoint: _Adjoint = ev.heap.permanent(self, "adjoint")
         residuals = map(dynamic_atom, ev.heap.permanent(self, "residuals"))
         env = dict(zip(adjoint.residuals, residuals)) | adjoint.extents
@@ -84,15 +86,14 @@ class LinearMap(Captured):
         with Scope() as scope:
             results = inline(adjoint.block, seeds, env)
         jacobian = transpose(scope.ops, seeds, results)
-        return adjoint.y.build(
-            ev, iter(apply_linear(ev, jacobian, adjoint.x.match(ev, args, "tangents")))
-        )
+        tangents = adjoint.x.match(ev, args, "tangents")
+        return adjoint.y.build(ev, iter(apply_linear(ev, jacobian, tangents)))
 
 
 @dataclass(frozen=True)
 class _Linearize(Recipe):
     is_pushed: bool
-    has_aux: bool = False
+    has_aux: bool
 
     def apply(
         self, ev: Evaluator, function: Any, args: Sequence[Any], kwargs: dict[str, Any]
@@ -108,19 +109,24 @@ class _Linearize(Recipe):
         return (recording.value, linear, recording.aux)[: 2 + self.has_aux]
 
 
-def jvp(f: Callable[..., Any], primals: Sequence[Any], tangents: Sequence[Any]) -> tuple[Any, Any]:
-    """`f(*primals)`, and its derivative in the direction of `tangents`."""
-    return Operator(_Jvp(), f)(primals, tangents)  # type: ignore[no-any-return]
+def jvp(
+    f: Callable[..., Any], primals: Sequence[Any], tangents: Sequence[Any], has_aux: bool = False
+) -> Any:
+    """`(y, dy)`: `f(*primals)`, and its derivative in the direction of `tangents`.
+
+    With `has_aux`, here and in `vjp` and `linearize`, `f` returns `(y, aux)`, and `aux` comes last.
+    """
+    return Operator(_Jvp(bool(has_aux)), f)(primals, tangents)
 
 
-def vjp(f: Callable[..., Any], *primals: Any, has_aux: bool = False) -> tuple[Any, ...]:
+def vjp(f: Callable[..., Any], *primals: Any, has_aux: bool = False) -> Any:
     """`(y, pull)`, where `pull(w)` is the tuple of `Jᴴ w` for each primal. It can be reused."""
-    return Operator(_Linearize(False, has_aux), f)(*primals)  # type: ignore[no-any-return]
+    return Operator(_Linearize(False, bool(has_aux)), f)(*primals)
 
 
-def linearize(f: Callable[..., Any], *primals: Any) -> tuple[Any, Any]:
+def linearize(f: Callable[..., Any], *primals: Any, has_aux: bool = False) -> Any:
     """`(y, push)`, where `push(*tangents)` is `J v`. It can be reused, and does not call `f`."""
-    return Operator(_Linearize(True), f)(*primals)  # type: ignore[no-any-return]
+    return Operator(_Linearize(True, bool(has_aux)), f)(*primals)
 
 
 def stop_gradient(x: Value) -> Value:
@@ -129,18 +135,18 @@ def stop_gradient(x: Value) -> Value:
 
 
 @handles(jvp)
-def _jvp(ev: Evaluator, f: Any, primals: Any, tangents: Any) -> Any:
-    return _Jvp().apply(ev, f, (primals, tangents), {})
+def _jvp(ev: Evaluator, f: Any, primals: Any, tangents: Any, has_aux: bool = False) -> Any:
+    return _Jvp(bool(has_aux)).apply(ev, f, (primals, tangents), {})
 
 
 @handles(vjp)
 def _vjp(ev: Evaluator, f: Any, *primals: Any, has_aux: bool = False) -> Any:
-    return _Linearize(False, has_aux).apply(ev, f, primals, {})
+    return _Linearize(False, bool(has_aux)).apply(ev, f, primals, {})
 
 
 @handles(linearize)
-def _linearize(ev: Evaluator, f: Any, *primals: Any) -> Any:
-    return _Linearize(True).apply(ev, f, primals, {})
+def _linearize(ev: Evaluator, f: Any, *primals: Any, has_aux: bool = False) -> Any:
+    return _Linearize(True, bool(has_aux)).apply(ev, f, primals, {})
 
 
 @handles(stop_gradient)
@@ -148,10 +154,17 @@ def _stop_gradient(ev: Evaluator, x: Any) -> Any:
     def stopped(leaf: Any, *_: Any) -> Any:
         if isinstance(leaf, kinds.Foreign):
             return kinds.Foreign(el.stop_gradient(leaf.handle), leaf.python_type)
-        return (
-            trees.like(leaf, el.stop_gradient(dynamic_atom(leaf)))
-            if trees.is_numeric(leaf)
-            else leaf
+        if trees.is_numeric(leaf):
+            return trees.like(leaf, el.stop_gradient(dynamic_atom(leaf)))
+        # An object from outside holds nothing that is differentiated, until something is written.
+        is_untouched = ev.is_old(leaf) and not (any(ev.heap.written()) or ev.heap.inputs.written())
+        if trees.is_inert(leaf) or is_untouched or ev.is_foreign(leaf):
+            return leaf
+        raise TraceError(
+            f"cannot stop the gradient of {trees.describe(leaf)}",
+            current.location,
+            cause="only numbers, arrays, tuples, lists, dicts and dataclasses are looked into",
+            fix="pass the arrays that it holds through wg.stop_gradient",
         )
 
     return trees.map_leaves(ev, stopped, x)

@@ -1,16 +1,17 @@
-"""What every operator returns: a callable that is captured when called, and an intrinsic when traced."""
+"""What every operator returns: a callable that is captured when called, and inlined when traced."""
 
 from __future__ import annotations
 
 import functools
 import types
-from collections.abc import Callable, Hashable, Sequence
-from typing import Any, TypeVar
+from collections.abc import Callable, Collection, Hashable, Sequence
+from typing import Any, ClassVar, TypeVar
 
 from wengert.capture import calls, kinds
 from wengert.capture.driver import Captures
 from wengert.capture.evaluator import Evaluator
 from wengert.ir import Bailout
+from wengert.operators.trees import describe
 
 Public = TypeVar("Public", bound=Callable[..., Any])
 
@@ -24,6 +25,12 @@ def constructs(function: Public) -> Public:
 class Recipe(kinds.Constant):
     """An operator and its options."""
 
+    takes_direction: ClassVar[bool] = False  # As a second argument, which the function lacks.
+
+    def differentiated(self, count: int) -> Collection[int]:
+        """The positions, in a call with `count` of them, where integers stand for floats."""
+        return ()
+
     def apply(
         self, ev: Evaluator, function: Any, args: Sequence[Any], kwargs: dict[str, Any]
     ) -> Any:
@@ -34,10 +41,11 @@ class Captured:
     """A callable that runs through captured programs."""
 
     _captures: Captures
+    function: Callable[..., Any] | None = None
 
     def __init__(self, function: Callable[..., Any]) -> None:
         if not callable(function):
-            raise TypeError(f"expected a function, not {kinds.type_of(function).__name__}")
+            raise TypeError(f"expected a function, not {describe(function)}")
         self.function = function
         if isinstance(function, types.FunctionType | types.MethodType | Captured):
             for name in ("__name__", "__qualname__", "__doc__"):
@@ -84,19 +92,26 @@ class Operator(Captured):
         return f"<wengert {self.recipe} of {self.function!r}>"
 
 
+def innermost(function: Any) -> Any:
+    """The user's own function, inside any operators."""
+    while isinstance(function, Captured) and function.function is not None:
+        function = function.function
+    return function
+
+
 def _key(function: Any) -> Hashable:
     """Functions with one key share their captures; the guards tell them apart."""
+    kind: Any = type(function)
     if isinstance(function, Captured):
-        return getattr(function, "recipe", None), _key(function.function)
-    if isinstance(function, types.MethodType | functools.partial):
-        return type(function), _key(getattr(function, "__func__", None) or function.func)  # type: ignore[union-attr]
+        return getattr(function, "recipe", kind), _key(function.function)
+    if isinstance(function, types.MethodType):
+        return kind, _key(function.__func__)
+    if isinstance(function, functools.partial):
+        return kind, _key(function.func)
     if isinstance(function, types.FunctionType):
         return function.__code__, function.__code__.co_filename
-    return (
-        function
-        if isinstance(function, (*kinds.SINGLETONS, types.BuiltinFunctionType))
-        else type(function)
-    )
+    is_unique = isinstance(function, (*kinds.SINGLETONS, types.BuiltinFunctionType))
+    return (function if is_unique else kind,)
 
 
 @functools.lru_cache(maxsize=512)

@@ -2,31 +2,47 @@
 
 from __future__ import annotations
 
+import functools
 import inspect
+import operator
 import types
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from wengert.capture import kinds
 from wengert.capture.evaluator import Evaluator
+from wengert.ir import Atom
 from wengert.library.operands import atom
 from wengert.operators import jacobians, trees
-from wengert.operators.base import Operator, Recipe, constructs
-from wengert.operators.recording import Argnums, Function, Recording, pull
+from wengert.operators.base import Operator, Recipe, constructs, innermost
+from wengert.operators.recording import Argnums, Function, Recording, positions, pull
 from wengert.primitives.structure import full
 
 AnyFunction = Callable[..., Any]
 Mode = Literal["auto", "forward", "reverse"]
+Results = tuple[Any, ...]
+
+
+def _whole(number: Any, requirement: str) -> int:
+    if not trees.is_numeric(number) or trees.atom_kind(number) not in "iu":
+        raise TypeError(f"{requirement}, not {number!r}")
+    return operator.index(number)
 
 
 def _checked(argnums: int | Sequence[int]) -> Argnums:
-    found = tuple(argnums) if isinstance(argnums, tuple | list | range) else (argnums,)
-    if not found or not all(type(k) is int for k in found) or len(set(found)) < len(found):
-        raise TypeError(
-            f"argnums must be an integer or a tuple of different integers, not {argnums!r}"
-        )
-    return argnums if isinstance(argnums, int) else found  # type: ignore[return-value]
+    requirement = "argnums must be an integer or a tuple of different integers"
+    if not isinstance(argnums, tuple | list | range):
+        return _whole(argnums, requirement)
+    found = tuple(_whole(k, requirement) for k in argnums)
+    if not found or len(set(found)) < len(found):
+        raise TypeError(f"{requirement}, not {argnums!r}")
+    return found
+
+
+def _checked_order(order: int) -> int:
+    if (found := _whole(order, "order must be an integer")) < 0:
+        raise ValueError(f"order must not be negative, and is {found}")
+    return found
 
 
 @dataclass(frozen=True)
@@ -37,22 +53,29 @@ class _Derivative(Recipe):
     def apply(
         self, ev: Evaluator, function: Any, args: Sequence[Any], kwargs: dict[str, Any]
     ) -> Any:
-        args, kwargs = list(args), dict(kwargs)
-        direction = self.take_direction(args)
+        args, kwargs, direction = list(args), dict(kwargs), None
+        if self.takes_direction:
+            if len(args) < 2:
+                raise TypeError("this function takes a point and a direction, both by position")
+            direction = trees.snapshot(ev, args.pop(1))  # The function may overwrite it.
         _make_positional(function, args, kwargs, self.argnums)
-        found = self.compute(ev, lambda given: ev.call(function, given, kwargs), args, *direction)
-        return found if self.with_value else self.without_value(*found)
-
-    def take_direction(self, args: list[Any]) -> list[Any]:
-        return []
+        found = self.compute(ev, lambda given: ev.call(function, given, kwargs), args, direction)
+        return found if self.with_value else self.without_value(found)
 
     def compute(
-        self, ev: Evaluator, function: Function, args: list[Any], *direction: Any, **_: Any
-    ) -> tuple[Any, ...]:
+        self, ev: Evaluator, function: Function, args: list[Any], direction: Any
+    ) -> Results:
+        """The result of the form that returns the value first."""
         raise NotImplementedError
 
-    def without_value(self, *found: Any) -> Any:
+    def without_value(self, found: Results) -> Any:
         return found[-1]
+
+    def differentiated(self, count: int) -> Collection[int]:
+        own = count - self.takes_direction
+        wanted = (self.argnums,) if isinstance(self.argnums, int) else self.argnums
+        found = positions(tuple(k for k in wanted if -own <= k < own), own)
+        return [1, *(k + (k > 0) for k in found)] if self.takes_direction else found
 
 
 def _make_positional(
@@ -60,18 +83,14 @@ def _make_positional(
 ) -> None:
     """A differentiated argument may be given by keyword."""
     last = argnums if isinstance(argnums, int) else max(argnums)
-    while isinstance(function, Operator) or hasattr(type(function), "__capture__"):
-        function = getattr(function, "function", None)
-    if last >= len(args) and isinstance(function, types.FunctionType | types.MethodType):
-        for parameter in list(inspect.signature(function).parameters.values())[
-            len(args) : last + 1
-        ]:
-            if (
-                parameter.name not in kwargs
-                or parameter.kind is not parameter.POSITIONAL_OR_KEYWORD
-            ):
-                break
-            args.append(kwargs.pop(parameter.name))
+    function = innermost(function)
+    if last < len(args) or not isinstance(function, types.FunctionType | types.MethodType):
+        return
+    parameters = list(inspect.signature(function).parameters.values())
+    for parameter in parameters[len(args) : last + 1]:
+        if parameter.name not in kwargs or parameter.kind is not parameter.POSITIONAL_OR_KEYWORD:
+            break
+        args.append(kwargs.pop(parameter.name))
 
 
 def _value_and_gradient(
@@ -80,33 +99,36 @@ def _value_and_gradient(
     recording = Recording(ev, function, args, argnums, has_aux)
     y = recording.y.type
     if y is None or y.shape or y.dtype.kind == "c":
-        got = (
-            f"a {recording.y.kind.__name__}"
-            if y is None
-            else f"an array of shape {y.shape}"
-            if y.shape
-            else "a complex number"
-        )
-        hint = (
-            "has_aux=True for a (value, extra) pair"
-            if recording.y.parts and len(recording.y.parts) == 2
-            else "jacobian or pullback"
-        )
+        is_pair = issubclass(recording.y.kind, tuple) and len(recording.value) == 2
         raise TypeError(
-            f"grad needs a function that returns a real scalar, and this one returns {got}; use {hint}"
+            "a gradient needs a function that returns a real scalar, and this one returns "
+            f"{trees.describe(recording.value)}; use jacobian or pullback"
+            + ", or has_aux=True for a pair (value, aux)"
+            * is_pair
         )
-    gradient = recording.x.build(ev, iter(pull(ev, recording.adjoint(), [full((), 1, y.dtype)])))
+    gradient = recording.like_x(pull(ev, recording.adjoint(), [full((), 1, y.dtype)]))
     return ((recording.value, recording.aux) if has_aux else recording.value), gradient
+
+
+def _recorded_gradient(
+    ev: Evaluator, function: Function, args: list[Any], argnums: Argnums
+) -> Recording:
+    """Second derivatives are forward over reverse. The value rides along as `aux`."""
+
+    def gradient_and_value(given: Sequence[Any]) -> Results:
+        return _value_and_gradient(ev, function, given, argnums)[::-1]
+
+    return Recording(ev, gradient_and_value, args, argnums, has_aux=True)
 
 
 @dataclass(frozen=True)
 class _Grad(_Derivative):
     has_aux: bool
 
-    def compute(self, ev: Evaluator, function: Function, args: list[Any]) -> tuple[Any, ...]:  # type: ignore[override]
+    def compute(self, ev: Evaluator, function: Function, args: list[Any], _: Any) -> Results:
         return _value_and_gradient(ev, function, args, self.argnums, self.has_aux)
 
-    def without_value(self, *found: Any) -> Any:
+    def without_value(self, found: Results) -> Any:
         value, gradient = found
         return (gradient, value[1]) if self.has_aux else gradient
 
@@ -119,94 +141,63 @@ class _Jacobian(_Derivative):
         if self.mode not in ("auto", "forward", "reverse"):
             raise ValueError(f"mode must be 'auto', 'forward' or 'reverse', not {self.mode!r}")
 
-    def compute(self, ev: Evaluator, function: Function, args: list[Any]) -> tuple[Any, ...]:  # type: ignore[override]
+    def compute(self, ev: Evaluator, function: Function, args: list[Any], _: Any) -> Results:
         recording = Recording(ev, function, args, self.argnums)
         return recording.value, jacobians.jacobian(recording, self.mode)
 
 
-def _recorded_gradient(
-    ev: Evaluator, function: Function, args: list[Any], argnums: Argnums
-) -> Recording:
-    """Second derivatives are forward over reverse. The value rides along as `aux`."""
-    return Recording(
-        ev,
-        lambda given: _value_and_gradient(ev, function, given, argnums)[::-1],
-        args,
-        argnums,
-        has_aux=True,
-    )
-
-
 class _Hessian(_Derivative):
-    def compute(self, ev: Evaluator, function: Function, args: list[Any]) -> tuple[Any, ...]:  # type: ignore[override]
+    def compute(self, ev: Evaluator, function: Function, args: list[Any], _: Any) -> Results:
         recording = _recorded_gradient(ev, function, args, self.argnums)
         return recording.aux, recording.value, jacobians.jacobian(recording, "forward")
 
 
 @dataclass(frozen=True)
-class _Scalar(_Derivative):
+class _ByScalar(_Derivative):
     order: int
 
-    def __post_init__(self) -> None:
-        if type(self.order) is not int or self.order < 0:
-            raise ValueError(f"order must be a whole number, not {self.order!r}")
-
-    def compute(self, ev: Evaluator, function: Function, args: list[Any]) -> tuple[Any, ...]:  # type: ignore[override]
+    def compute(self, ev: Evaluator, function: Function, args: list[Any], _: Any) -> Results:
         if args and not (trees.is_numeric(args[0]) and not atom(args[0]).shape):
             raise TypeError(
-                f"derivative needs a scalar argument, not a {kinds.type_of(args[0]).__name__}; use jacobian or grad"
+                f"derivative needs a scalar argument, not {trees.describe(args[0])}; "
+                "use jacobian or grad"
             )
 
-        def nth(order: int, given: Sequence[Any]) -> tuple[Any, Any]:
+        def nth_and_value(order: int, given: Sequence[Any]) -> Results:
             if order == 0:
-                return (value := function(given)), value
-            recording = Recording(ev, lambda inner: nth(order - 1, inner), given, 0, has_aux=True)
-            if recording.inputs[0].is_complex:
+                value = function(given)
+                return trees.snapshot(ev, value), trees.snapshot(ev, value)
+            lower = functools.partial(nth_and_value, order - 1)
+            recording = Recording(ev, lower, given, 0, has_aux=True)
+            (t,) = recording.inputs
+            if t.is_complex:
                 return jacobians.jacobian(recording, "forward", dtype_of_result=True), recording.aux
-            return recording.y.build(
-                ev, iter(recording.push([full((), 1, recording.inputs[0].dtype)]))
-            ), recording.aux
+            return recording.like_y(recording.push([full((), 1, t.dtype)])), recording.aux
 
-        return nth(self.order, args)[::-1]
+        return nth_and_value(self.order, args)[::-1]
 
 
 @dataclass(frozen=True)
 class _Product(_Derivative):
     batched: bool
-
-    def take_direction(self, args: list[Any]) -> list[Any]:
-        if len(args) < 2:
-            raise TypeError("this function takes a point and then a direction, both by position")
-        return [args.pop(1)]
+    takes_direction = True
 
     def directions(
         self, ev: Evaluator, tree: trees.Tree, given: Any
-    ) -> tuple[list[Any], int | None]:
-        if not self.batched:
-            return tree.match(ev, given, "the direction"), None
-        first = given
-        while tree.parts and (parts := trees.children(ev, first)) and not trees.is_numeric(first):
-            first = next(part for part in parts.values() if part is not None)
-        shape = atom(ev.heap.resolved(first)).shape
-        if not shape:
-            raise ValueError("with batched=True, the direction needs a leading axis")
-        size = int(shape[0])  # type: ignore[arg-type]
-        return tree.match(ev, given, "the batch of directions", (size,)), size
+    ) -> tuple[list[Atom], int | None]:
+        if self.batched:
+            return tree.match_batch(ev, given, "the direction")
+        return tree.match(ev, given, "the direction"), None
 
 
 class _Pushforward(_Product):
     def record(self, ev: Evaluator, function: Function, args: list[Any]) -> Recording:
         return Recording(ev, function, args, self.argnums)
 
-    def compute(
-        self, ev: Evaluator, function: Function, args: list[Any], v: Any
-    ) -> tuple[Any, ...]:  # type: ignore[override]
-        v = snapshot(ev, v)
+    def compute(self, ev: Evaluator, function: Function, args: list[Any], v: Any) -> Results:
         recording = self.record(ev, function, args)
-        # The direction's own operations come before the recorded ones, which will read them.
-        return recording.value, recording.y.build(
-            ev, iter(recording.push(*self.directions(ev, recording.x, v)))
-        )
+        pushed = recording.push(*self.directions(ev, recording.x, v))
+        return recording.value, recording.like_y(pushed)
 
 
 class _Hvp(_Pushforward):
@@ -215,22 +206,10 @@ class _Hvp(_Pushforward):
 
 
 class _Pullback(_Product):
-    def compute(
-        self, ev: Evaluator, function: Function, args: list[Any], w: Any
-    ) -> tuple[Any, ...]:  # type: ignore[override]
-        w = snapshot(ev, w)
+    def compute(self, ev: Evaluator, function: Function, args: list[Any], w: Any) -> Results:
         recording = Recording(ev, function, args, self.argnums)
-        adjoint = recording.adjoint()
-        return recording.value, recording.x.build(
-            ev, iter(pull(ev, adjoint, *self.directions(ev, recording.y, w)))
-        )
-
-
-def snapshot(ev: Evaluator, direction: Any) -> Any:
-    """A copy of a direction, which the function could otherwise overwrite."""
-    return trees.map_leaves(
-        ev, lambda x, *_: trees.like(x, atom(x)) if trees.is_numeric(x) else x, direction
-    )
+        pulled = pull(ev, recording.adjoint(), *self.directions(ev, recording.y, w))
+        return recording.value, recording.like_x(pulled)
 
 
 @constructs
@@ -279,13 +258,13 @@ def value_grad_and_hessian(f: AnyFunction, argnums: int | Sequence[int] = 0) -> 
 @constructs
 def derivative(f: AnyFunction, order: int = 1) -> Operator:
     """The derivative of a given order by a scalar first argument, shaped like the value."""
-    return Operator(_Scalar(0, False, order), f)
+    return Operator(_ByScalar(0, False, _checked_order(order)), f)
 
 
 @constructs
 def value_and_derivative(f: AnyFunction, order: int = 1) -> Operator:
     """`(value, derivative)` from one evaluation."""
-    return Operator(_Scalar(0, True, order), f)
+    return Operator(_ByScalar(0, True, _checked_order(order)), f)
 
 
 @constructs

@@ -8,8 +8,9 @@ from wengert.errors import Location
 from wengert.ir import Const, Op, walk
 from wengert.ir.printer import format_program
 from wengert.operators.base import Captured
+from wengert.operators.trees import describe
 from wengert.primitives.effects import Check, Opaque
-from wengert.transforms.residuals import Tape
+from wengert.transforms.tapes import Tape
 
 
 def explain(g: Any) -> str:
@@ -17,11 +18,12 @@ def explain(g: Any) -> str:
     g = g.__func__ if isinstance(g, types.MethodType) else g
     if not isinstance(g, Captured):
         raise TypeError(
-            f"explain takes the result of prepare, jit or an operator, not a {type(g).__name__}"
+            f"explain takes the result of prepare, jit or an operator, not {describe(g)}"
         )
     variants, hints = g._captures.variants, g._captures.hints
     if not variants and hints.escapes:
-        return f"It is traced at every call: at {hints.escapes_at}, compiled code is given Python objects."
+        where = _line(hints.escapes_at)
+        return f"It is traced at every call: at {where}, compiled code is given Python objects."
     if not variants:
         return "Nothing has been captured yet: the first call will do that."
     variant = variants[0]

@@ -45,17 +45,9 @@ def _split(batched: Atom, types: Sequence[ArrayType]) -> list[list[Atom]]:
     """A result for the whole basis, as one (or for a complex leaf, two) for each leaf."""
     start, blocks = 0, []
     for t in types:
-        starts = (
-            range(start, start + _dimension([t]), _size(t))
-            if _size(t)
-            else [0] * (1 + (t.dtype.kind == "c"))
-        )
-        blocks.append(
-            [
-                reshape(slice_along(batched, 0, k, _size(t)), (*t.shape, *batched.shape[1:]))
-                for k in starts
-            ]
-        )
+        starts = [start, start + _size(t)] if t.dtype.kind == "c" else [start]
+        shape = (*t.shape, *batched.shape[1:])
+        blocks.append([reshape(slice_along(batched, 0, k, _size(t)), shape) for k in starts])
         start += _dimension([t])
     return blocks
 
@@ -68,55 +60,67 @@ def _combined(parts: list[Atom]) -> Atom:
     if not to_one.is_complex:
         return el.make_complex(to_one, to_i)
     if to_one.type.size:
-        size = Extremum(tuple(range(to_one.ndim)), True)(el.absolute(to_one))
-        tolerance = broadcast(size * math.sqrt(np.finfo(size.dtype).eps), to_one.shape)
-        error = TraceError(
-            "this function has no complex Jacobian",
-            current.location,
-            cause="it is not holomorphic, so no one complex matrix holds its derivative",
-            fix="use pushforward, pullback or hvp, or pass the real and imaginary parts separately",
-        )
-        fail_unless(
-            ~any_of(el.absolute(to_i - to_one * 1j) > tolerance),
-            "the function is holomorphic",
-            error,
-        )
+        _require_holomorphic(to_one, to_i)
     return to_one
+
+
+def _require_holomorphic(to_one: Atom, to_i: Atom) -> None:
+    """The Cauchy-Riemann equations: the response to i is i times the response to 1.
+
+    Each entry is judged by its own size, or a large one would hide a small one that fails.
+    Only the rounding of entries that cancel to nothing is judged by the largest.
+    """
+    size = el.absolute(to_one)
+    eps = float(np.finfo(size.dtype).eps)
+    largest = Extremum(tuple(range(size.ndim)), True)(el.select(size < math.inf, size, 0.0))
+    tolerance = size * math.sqrt(eps) + broadcast(largest * (256 * eps), size.shape)
+    error = TraceError(
+        "this function has no complex Jacobian",
+        current.location,
+        cause="it is not holomorphic, so no one complex matrix holds its derivative",
+        fix="use pushforward, pullback or hvp, or pass the real and imaginary parts separately",
+    )
+    fails = any_of(el.absolute(to_i - to_one * 1j) > tolerance)
+    fail_unless(~fails, "the function is holomorphic", error)
+
+
+def _by_columns(recording: Recording) -> list[list[Atom]]:
+    """For each leaf of `y`, a block for each leaf of `x`."""
+    xs = recording.x.types
+
+    def block(x: ArrayType, responses: list[Atom]) -> Atom:
+        matrix, ndim = _combined(responses), len(x.shape)
+        return transpose(matrix, [*range(ndim, matrix.ndim), *range(ndim)])
+
+    pushed = recording.push(_basis(xs), _dimension(xs))
+    return [list(map(block, xs, _split(columns, xs))) for columns in pushed]
+
+
+def _by_rows(recording: Recording) -> list[list[Atom]]:
+    """The same, in reverse mode."""
+    ys = recording.y.types
+
+    def block(responses: list[Atom]) -> Atom:
+        # Pulling gives Jᴴ. Only a holomorphic block is conjugated back: the rest are gradients.
+        matrix = _combined(responses)
+        return el.conj(matrix) if len(responses) == 2 and responses[0].is_complex else matrix
+
+    pulled = pull(recording.ev, recording.adjoint(), _basis(ys), _dimension(ys))
+    for_each_x = [_split(rows, ys) for rows in pulled]
+    return [[block(responses[k]) for responses in for_each_x] for k in range(len(ys))]
 
 
 def jacobian(recording: Recording, mode: str, dtype_of_result: bool = False) -> Any:
     """Shaped like `y`, with something shaped like `x` at each leaf."""
-    ev, xs, ys = recording.ev, recording.x.types, recording.y.types
-    if mode == "forward" or (mode == "auto" and _dimension(xs) <= _dimension(ys)):
-        columns = recording.push(_basis(xs), _dimension(xs))
-        blocks = [
-            [
-                transpose(block, [*range(len(x.shape), block.ndim), *range(len(x.shape))])
-                for x, block in zip(xs, map(_combined, _split(column, xs)))
-            ]
-            for column in columns
-        ]
-    else:
-        rows = [
-            _split(row, ys) for row in pull(ev, recording.adjoint(), _basis(ys), _dimension(ys))
-        ]
-        # Pulling gives Jᴴ. Only a holomorphic block is conjugated back: the rest are gradients.
-        blocks = [
-            [
-                el.conj(_combined(row[k]))
-                if y.dtype.kind == x.dtype.kind == "c"
-                else _combined(row[k])
-                for x, row in zip(xs, rows)
-            ]
-            for k, y in enumerate(ys)
-        ]
+    xs, ys = recording.x.types, recording.y.types
+    is_forward = mode == "forward" or (mode == "auto" and _dimension(xs) <= _dimension(ys))
+    blocks = _by_columns(recording) if is_forward else _by_rows(recording)
 
     def typed(block: Atom, x: ArrayType, y: ArrayType) -> Atom:
         dtype = y.dtype if dtype_of_result else x.dtype
         return el.convert(block, np.result_type(dtype, np.complex64) if block.is_complex else dtype)
 
-    per_output = (
-        recording.x.build(ev, (typed(b, x, y) for b, x in zip(row, xs)))
+    return recording.like_y(
+        recording.like_x(typed(block, x, y) for block, x in zip(row, xs))
         for row, y in zip(blocks, ys)
     )
-    return recording.y.build(ev, per_output)

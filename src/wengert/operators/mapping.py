@@ -1,4 +1,4 @@
-"""`vmap`: one program for a whole batch where that is the same as a loop, and otherwise the loop."""
+"""`vmap`: one program for the whole batch where that equals a loop, and otherwise the loop."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
-from wengert.capture import kinds, prelude
+from wengert.capture import forms, kinds, prelude
 from wengert.capture.evaluator import Evaluator
 from wengert.capture.regions import CannotStage, Site
 from wengert.errors import TraceError
@@ -31,7 +31,7 @@ class _Axes:
 
 def _frozen(axes: Any) -> Any:
     if axes is None or (isinstance(axes, int | np.integer) and not isinstance(axes, bool)):
-        return axes
+        return None if axes is None else int(axes)
     if isinstance(axes, tuple | list | dict):
         items = axes.items() if isinstance(axes, dict) else enumerate(axes)
         return _Axes(tuple((key, _frozen(axis)) for key, axis in items))
@@ -41,21 +41,35 @@ def _frozen(axes: Any) -> Any:
 def _map_with_axes(
     ev: Evaluator, function: Callable[[Any, Any], Any], node: Any, axes: Any, role: str
 ) -> Any:
-    """A copy of a tree with `function(leaf, axis)` for each leaf. One axis serves a whole subtree."""
+    """A copy of a tree with `function(leaf, axis)` for each leaf. One axis serves a subtree."""
+    if axes is None and role == "in_axes":
+        return node  # Not a copy: the function may write to it.
     if not isinstance(axes, _Axes):
-        if axes is None and role == "in_axes":
-            return node
-        return trees.map_leaves(ev, lambda leaf, *_: function(leaf, axes), node)
+
+        def visit(leaf: Any, _: str, in_record: bool) -> Any:
+            is_constant = role == "in_axes" and _is_constant(leaf, in_record)
+            return leaf if is_constant else function(leaf, axes)
+
+        return trees.map_leaves(ev, visit, node)
     parts, its_axes = trees.children(ev, node), dict(axes.parts)
     if parts is None or parts.keys() != its_axes.keys():
-        raise ValueError(
-            f"{role} has the entries {list(its_axes)}, and the value that it describes has {list(parts or ())}"
-        )
-    return trees.assemble(
-        ev,
-        type(node),
-        {k: _map_with_axes(ev, function, x, its_axes[k], role) for k, x in parts.items()},
-    )
+        found = trees.describe(node) if parts is None else f"the entries {list(parts)}"
+        raise ValueError(f"{role} has the entries {list(its_axes)}, for a value with {found}")
+    mapped = {key: _map_with_axes(ev, function, x, its_axes[key], role) for key, x in parts.items()}
+    return trees.copy_with(ev, node, mapped)
+
+
+def _is_constant(leaf: Any, in_record: bool) -> bool:
+    """None, or a field that is a name, a flag or a size: every element gets it whole."""
+    is_size = forms.is_numeric(leaf) and not trees.is_differentiable(leaf, in_record)
+    return leaf is None or (in_record and (is_size or trees.is_inert(leaf)))
+
+
+def _stacked(results: Sequence[Any]) -> Atom:
+    shapes = {getattr(x, "shape", ()) for x in results}
+    if len(shapes) > 1:
+        raise ValueError(f"vmap cannot stack results with the different shapes {sorted(shapes)}")
+    return as_array(list(results)).atom
 
 
 @dataclass(frozen=True)
@@ -70,6 +84,8 @@ class _Vmap(Recipe):
 
 
 class _Mapping:
+    """One call of a mapped function. Called with `k`, it evaluates element `k`."""
+
     def __init__(
         self,
         ev: Evaluator,
@@ -78,50 +94,47 @@ class _Mapping:
         args: tuple[Any, ...],
         kwargs: dict[str, Any],
     ) -> None:
-        self.ev, self.recipe, self.function, self.args, self.kwargs = (
-            ev,
-            recipe,
-            function,
-            args,
-            kwargs,
-        )
+        self.ev, self.recipe = ev, recipe
+        self.function, self.args, self.kwargs = function, args, kwargs
         self.batches: list[Array] = []
         self.example: Any = None  # What one element returned.
+        self.skeleton: dict[str, Any] | None = None  # Its leaves by path, less their numbers.
         _map_with_axes(ev, self._note_batch, args, recipe.in_axes, "in_axes")
-        sizes = {len(x) for x in self.batches}
-        if len(sizes) != 1:
-            raise ValueError(
-                f"vmap needs arrays with one length along the mapped axes, and got lengths {sorted(sizes)}"
-            )
-        self.size = sizes.pop()
+        sizes = [len(x) for x in self.batches]
+        if not sizes:
+            raise ValueError("vmap needs at least one positional argument to map over")
+        if len(set(sizes)) > 1:
+            raise ValueError(f"vmap needs mapped axes of one length, and their lengths are {sizes}")
+        self.size = sizes[0]
 
     def _note_batch(self, leaf: Any, axis: int) -> None:
-        if leaf is not None:
-            if not isinstance(leaf, Array) or not leaf.ndim:
-                raise ValueError(
-                    f"vmap cannot map over axis {axis} of a {kinds.type_of(leaf).__name__}; give it None in in_axes"
-                )
-            self.batches.append(np.moveaxis(leaf, normalize_axis_index(axis, leaf.ndim), 0))  # type: ignore[arg-type]
+        if kinds.type_of(leaf) is not np.ndarray or not trees.is_numeric(leaf) or not leaf.ndim:
+            raise ValueError(
+                f"vmap cannot map over axis {axis} of {trees.describe(leaf)}; "
+                "pass an array with that axis, or give None for it in in_axes"
+            )
+        self.batches.append(np.moveaxis(leaf, normalize_axis_index(axis, leaf.ndim, "in_axes"), 0))
 
     def _element(self, parts: Iterator[Any]) -> tuple[Any, ...]:
         """Call the function on one element, and return the numbers and arrays in its result."""
-        args = _map_with_axes(
-            self.ev,
-            lambda x, _: x if x is None else next(parts),
-            self.args,
-            self.recipe.in_axes,
-            "in_axes",
-        )
-        leaves: list[Any] = []
+        ev, leaves, skeleton = self.ev, [], {}
+        args = _map_with_axes(ev, lambda *_: next(parts), self.args, self.recipe.in_axes, "in_axes")
 
-        def collect(leaf: Any, *_: Any) -> Any:
+        def collect(leaf: Any, path: str, _: bool) -> Any:
             if trees.is_numeric(leaf):
-                leaves.append(trees.like(leaf, atom(leaf)))
+                leaves.append(trees.copied(leaf))
+            elif not (ev.is_plain(leaf) or ev.is_old(leaf)):
+                raise TypeError(
+                    f"vmap cannot stack result{path}, which is {trees.describe(leaf)}: return "
+                    "numbers and arrays, alone or in tuples, lists, dicts and dataclasses"
+                )
+            skeleton[path] = np.ndarray if trees.is_numeric(leaf) else leaf
             return leaf
 
-        self.example = trees.map_leaves(
-            self.ev, collect, self.ev.call(self.function, args, self.kwargs)
-        )
+        self.example = trees.map_leaves(ev, collect, ev.call(self.function, args, self.kwargs))
+        if self.skeleton is not None and list(skeleton.items()) != list(self.skeleton.items()):
+            raise ValueError("vmap cannot stack results that differ in more than their numbers")
+        self.skeleton = skeleton
         return tuple(leaves)
 
     def __capture__(self, ev: Evaluator, k: Any) -> tuple[Any, ...]:
@@ -134,8 +147,9 @@ class _Mapping:
                 raise ValueError(
                     "vmap cannot find the shape of this function's result for an empty batch"
                 )
+            self.skeleton = None
             rows = self.ev.call(prelude.tabulate, [self, self.size])
-            stacks = [as_array(list(column)).atom for column in zip(*rows, strict=True)]
+            stacks = [_stacked(column) for column in zip(*rows, strict=True)]
         remaining = iter(stacks)
 
         def placed(leaf: Any, axis: int | None) -> Any:
@@ -144,17 +158,21 @@ class _Mapping:
             stack = next(remaining)
             if axis is None:
                 return self._shared(stack)
-            return new_array(move_axis(stack, 0, normalize_axis_index(axis, stack.ndim)))
+            return new_array(
+                move_axis(stack, 0, normalize_axis_index(axis, stack.ndim, "out_axes"))
+            )
 
         return _map_with_axes(self.ev, placed, self.example, self.recipe.out_axes, "out_axes")
 
     def _shared(self, stack: Atom) -> Any:
+        """The one value of a result that is not stacked."""
         rows = new_array(stack)
         if not np.all((rows == rows[0]) | (rows != rows)):
             raise ValueError("out_axes is None for a result that differs between the elements")
         return rows[0]
 
     def _at_once(self) -> list[Atom] | None:
+        """Trace one element and batch it. None if that might differ from a loop."""
         ev, region = self.ev, None
         site = Site("vmap", None, current.location)
         inputs: dict[Atom, Atom] = {

@@ -4,32 +4,39 @@ from __future__ import annotations
 
 import functools
 import inspect
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from typing import Any, Literal
 
 import numpy as np
 
+from wengert.capture import kinds
 from wengert.capture.builtins import handles
 from wengert.capture.driver import Captures
 from wengert.capture.evaluator import Evaluator
 from wengert.errors import SignatureError
 from wengert.operators import trees
-from wengert.operators.base import Captured, constructs
-from wengert.operators.signatures import Signature, conform, parts_of, signature_of
+from wengert.operators.base import Captured, Operator, Recipe, constructs, innermost
+from wengert.operators.signatures import Fitting, Signature, parts_of, signature_of
 
 Backend = Literal["native", "numpy"]
+Children = Callable[[Any], dict[Any, Any] | None]
 
 
-def _read_in_full(ev: Evaluator, value: Any) -> None:
+def _read_in_full(ev: Evaluator, value: Any, within: tuple[int, ...] = ()) -> None:
     """Put guards on a whole argument, so that a call which passes them has the right signature."""
     record = ev.heap.outside.get(id(value))
-    if not (record and record.is_written and isinstance(value, list | dict)):
+    is_free = record and record.is_written and isinstance(value, list | dict)
+    if not is_free and id(value) not in within:
         for part in (trees.children(ev, value) or {}).values():
-            _read_in_full(ev, part)
+            _read_in_full(ev, part, (*within, id(value)))
 
 
 def _by_path(args: Sequence[Any], kwargs: dict[str, Any]) -> dict[str, Any]:
     return {f"args[{k}]": x for k, x in enumerate(args)} | kwargs
+
+
+def _recipe_of(function: Any) -> Recipe:
+    return function.recipe if isinstance(function, Operator) else Recipe()
 
 
 class _Compiled(Captured):
@@ -38,129 +45,127 @@ class _Compiled(Captured):
             raise ValueError(f"backend must be 'native' or 'numpy', not {backend!r}")
         super().__init__(function)
         self.backend = backend
-        self._captures = self._new_captures()
-
-    def _new_captures(self) -> Captures:
-        return Captures(self.backend, is_prepared=True, touch=_read_in_full)
+        self.__wrapped__ = function
 
     @functools.cached_property
     def _parameters(self) -> list[str]:
         """The names of the innermost function's parameters, as far as they can be found."""
-        function: Any = self
-        while isinstance(function, Captured):
-            function = getattr(function, "function", None)
         try:
-            return list(inspect.signature(function).parameters)
+            parameters = inspect.signature(innermost(self)).parameters.values()
         except (TypeError, ValueError):
             return []
+        return [p.name for p in parameters if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)]
+
+    def _take_buffer(self, kwargs: dict[str, Any]) -> Any:
+        return kwargs.pop("out") if "out" in kwargs and "out" not in self._parameters else None
 
     def _call_slowly(self, args: Sequence[Any], kwargs: dict[str, Any], stopped: Any) -> Any:
-        if "out" in kwargs and "out" not in self._parameters:
-            buffer = kwargs.pop("out")
-            return self(*args, **kwargs) if buffer is None else self.into(buffer, *args, **kwargs)
+        if (buffer := self._take_buffer(kwargs)) is not None:
+            return self.into(buffer, *args, **kwargs)
         return self._dispatch(args, kwargs, stopped)
+
+    def __capture__(self, ev: Evaluator, /, *args: Any, **kwargs: Any) -> Any:
+        buffer = self._take_buffer(kwargs)
+        result = super().__capture__(ev, *args, **kwargs)
+        return result if buffer is None else _fill_traced(ev, buffer, result)
 
     def _dispatch(self, args: Sequence[Any], kwargs: dict[str, Any], stopped: Any) -> Any:
         raise NotImplementedError
 
     def into(self, buffer: Any, /, *args: Any, **kwargs: Any) -> Any:
-        """Call the function, copy its result into `buffer`, which is structured like it, and return that."""
-        pairs = _paired(buffer, self(*args, **kwargs), "out")
-        inputs = _arrays_in((args, kwargs))
-        if any(np.shares_memory(target, x) for target, _ in pairs for x in inputs):
-            raise ValueError("out overlaps an argument")
-        for target, value in pairs:
-            target[...] = value
-        return buffer
+        """Fill `buffer`, which is structured like the result, and return it."""
+        return fill(buffer, self(*args, **kwargs))
 
 
-def _arrays_in(value: Any) -> list[Any]:
-    if isinstance(value, np.ndarray):
-        return [value]
-    return [array for part in (parts_of(value) or {}).values() for array in _arrays_in(part)]
+def fill(buffer: Any, result: Any, children: Children = parts_of) -> Any:
+    """Copy a result into a buffer. Nothing is written unless all of it fits."""
+    for target, value in _paired(buffer, result, "out", children):
+        target[...] = value
+    return buffer
 
 
-def _paired(buffer: Any, result: Any, name: str) -> list[tuple[Any, Any]]:
-    parts, targets = parts_of(result), parts_of(buffer)
-    if parts is not None:
+@handles(fill)
+def _fill_traced(ev: Evaluator, buffer: Any, result: Any) -> Any:
+    return fill(buffer, result, functools.partial(trees.children, ev))
+
+
+def _paired(buffer: Any, result: Any, name: str, children: Children) -> list[tuple[Any, Any]]:
+    if (parts := children(result)) is not None:
+        targets = children(buffer)
         if targets is None or targets.keys() != parts.keys():
-            raise ValueError(
-                f"{name} must be structured like the result, {signature_of(result, '')}"
-            )
+            wanted = trees.describe_container(type(result), list(parts))
+            raise ValueError(f"{name} must be structured like the result, {wanted}")
         return [
-            pair for key in parts for pair in _paired(targets[key], parts[key], f"{name}[{key!r}]")
+            pair
+            for key, part in parts.items()
+            for pair in _paired(targets[key], part, trees.path_to(name, buffer, key), children)
         ]
     if result is None:
         return []
-    value = np.asarray(result)
-    if not (isinstance(buffer, np.ndarray) and buffer.flags.writeable) or (
-        buffer.shape,
-        buffer.dtype,
-    ) != (value.shape, value.dtype):
+    value = result if hasattr(result, "dtype") else np.asarray(result)
+    is_array = issubclass(kinds.type_of(buffer), np.ndarray)
+    if not is_array or (buffer.shape, buffer.dtype) != (value.shape, value.dtype):
         raise ValueError(
-            f"{name} must be a writeable array of {value.dtype} with shape {value.shape}"
+            f"{name} must be an array of {value.dtype} with shape {value.shape}, "
+            f"not {trees.describe(buffer)}"
         )
-    return [(buffer, value)]
+    if isinstance(buffer, np.ndarray) and not buffer.flags.writeable:
+        raise ValueError(f"{name} is read-only")
+    # The function may have returned an array that is also another part of the buffer.
+    return [(buffer, value if name == "out" else value.copy())]
 
 
 class Prepared(_Compiled):
     """A function compiled for one signature."""
 
     def __init__(
-        self, function: Callable[..., Any], backend: Backend, signature: dict[str, Signature]
+        self,
+        function: Callable[..., Any],
+        backend: Backend,
+        signature: dict[str, Signature],
+        free: Collection[str] = (),
     ) -> None:
         super().__init__(function, backend)
         self.signature = signature
+        self._captures = Captures(backend, is_prepared=True, touch=_read_in_full)
+        self._captures.written_paths.update(free)
 
     def _dispatch(self, args: Sequence[Any], kwargs: dict[str, Any], stopped: Any) -> Any:
-        given, free = _by_path(args, kwargs), self._captures.written_paths
+        fitting = Fitting(self._captures.written_paths)
+        result = self._captures.call(self, *self._fitted(fitting, args, kwargs), stopped)
+        fitting.require_no_lost_writes()
+        return result
+
+    def _fitted(
+        self, fitting: Fitting, args: Sequence[Any], kwargs: dict[str, Any]
+    ) -> tuple[list[Any], dict[str, Any]]:
+        given = _by_path(args, kwargs)
         if given.keys() != self.signature.keys():
             raise SignatureError(
-                f"the function was prepared for {_listed(self.signature)}, and was called with {_listed(given)}"
+                f"the function was prepared for {_listed(self.signature)}, "
+                f"and was called with {_listed(given)}"
             )
+        names = [*map(self._name, range(len(args))), *(f"argument {key!r}" for key in kwargs)]
         fitted = [
-            conform(x, self.signature[path], path, self._name(path, k), free)
-            for k, (path, x) in enumerate(given.items())
+            fitting.fit(x, self.signature[path], path, name)
+            for (path, x), name in zip(given.items(), names)
         ]
-        return self._captures.call(
-            self, fitted[: len(args)], dict(zip(kwargs, fitted[len(args) :])), stopped
-        )
+        return fitted[: len(args)], dict(zip(kwargs, fitted[len(args) :]))
 
-    def _name(self, path: str, position: int) -> str:
-        if not path.startswith("args["):
-            return f"argument {path!r}"
+    def _name(self, position: int) -> str:
         names = self._parameters
-        if hasattr(getattr(self.function, "recipe", None), "batched"):
-            names = [*names[:1], "direction", *names[1:]]
-        return (
-            f"argument {position} ({names[position]})"
-            if position < len(names)
-            else f"argument {position}"
-        )
+        if names and _recipe_of(self.function).takes_direction:
+            names = [names[0], "direction", *names[1:]]
+        return f"argument {position}" + (f" ({names[position]})" if position < len(names) else "")
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _unpickled, (
-            self.function,
-            self.backend,
-            self.signature,
-            self._captures.written_paths,
-        )
-
-
-def _unpickled(
-    function: Any, backend: Backend, signature: dict[str, Signature], written: set[str]
-) -> Prepared:
-    prepared = Prepared(function, backend, signature)
-    prepared._captures.written_paths = written
-    return prepared
+        return Prepared, (self.function, self.backend, self.signature, self._captures.written_paths)
 
 
 def _listed(paths: dict[str, Any]) -> str:
     keywords = [path for path in paths if not path.startswith("args[")]
-    return (
-        f"{len(paths) - len(keywords)} positional argument(s)"
-        + f" and the keywords {keywords}" * bool(keywords)
-    )
+    positional = f"{len(paths) - len(keywords)} positional argument(s)"
+    return f"{positional} and the keywords {keywords}" if keywords else positional
 
 
 class Jitted(_Compiled):
@@ -169,21 +174,20 @@ class Jitted(_Compiled):
     def __init__(self, function: Callable[..., Any], backend: Backend) -> None:
         super().__init__(function, backend)
         self.__module__ = getattr(function, "__module__", self.__module__)
-        self.__wrapped__ = function
+        self._captures = Captures(backend, is_prepared=True)  # Those of the latest signature.
         self._by_signature: dict[Any, Captures] = {}
         self._free: set[str] = set()
 
     def _dispatch(self, args: Sequence[Any], kwargs: dict[str, Any], stopped: Any) -> Any:
         def key() -> Any:
-            return tuple(
-                (path, signature_of(x, path, self._free))
-                for path, x in _by_path(args, kwargs).items()
-            )
+            given = _by_path(args, kwargs).items()
+            return tuple((path, signature_of(x, path, self._free)) for path, x in given)
 
-        captures = self._captures = self._by_signature.get(key()) or self._new_captures()
+        captures = self._by_signature.get(key()) or Captures(self.backend, is_prepared=True)
+        self._captures = captures
         try:
             return captures.call(self, args, kwargs, stopped)
-        finally:
+        finally:  # Only now is it known which containers the function changes.
             self._free |= captures.written_paths
             self._by_signature.setdefault(key(), captures)
 
@@ -205,8 +209,11 @@ def prepare(
     """
     kwargs = dict(kwargs or {})
     signature = {path: signature_of(x, path) for path, x in _by_path(example, kwargs).items()}
+    for k, path in enumerate(_by_path(example, {})):
+        if k in _recipe_of(f).differentiated(len(example)):
+            signature[path] = signature[path].differentiated()
     prepared = Prepared(f, backend, signature)
-    prepared._captures.prepare(prepared, example, kwargs)
+    prepared._captures.prepare(prepared, *prepared._fitted(Fitting(()), example, kwargs))
     return prepared
 
 
@@ -220,4 +227,4 @@ def jit(f: Callable[..., Any], /, *, backend: Backend = "native") -> Jitted:
 def _prepare(
     ev: Evaluator, f: Any, /, *example: Any, kwargs: Any = None, backend: Any = "native"
 ) -> Any:
-    return f  # Inside a capture it becomes part of the caller's program.
+    return ev.heap.new_instance(Jitted(f, backend))  # Calls of it join the caller's program.

@@ -2,13 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
-from wengert.capture import kinds
 from wengert.capture.evaluator import Evaluator
 from wengert.ir import Atom, Block, Op, Scope, Var, append, current, inline
-from wengert.library.operands import atom
 from wengert.operators import trees
 from wengert.primitives import elementwise as el
 from wengert.primitives.effects import WatchNan
@@ -19,6 +17,20 @@ from wengert.transforms.strong_zeros import with_strong_zeros
 
 Argnums = int | tuple[int, ...]
 Function = Callable[[Sequence[Any]], Any]
+
+
+def positions(argnums: Argnums, count: int) -> list[int]:
+    """`argnums` in a call with `count` positional arguments, counted from the first."""
+    wanted = (argnums,) if isinstance(argnums, int) else argnums
+    for k in wanted:
+        if not -count <= k < count:
+            raise TypeError(
+                f"cannot differentiate by argument {k}: the call has {count} positional argument(s)"
+            )
+    found = [k % count for k in wanted]
+    if len(set(found)) < len(found):
+        raise TypeError(f"argnums={argnums} names one argument twice")
+    return found
 
 
 class Recording:
@@ -39,16 +51,14 @@ class Recording:
         self.ev = ev
         args, found = list(args), []
         self.inputs: list[Atom] = []
-        for k in (argnums,) if isinstance(argnums, int) else argnums:
-            if not -len(args) <= k < len(args):
-                raise TypeError(
-                    f"cannot differentiate by argument {k}: the call has {len(args)} positional argument(s)"
-                )
+        for k in positions(argnums, len(args)):
             tree, leaves = trees.flatten(ev, args[k], f"argument {k}")
             if tree.parts != {} and not leaves:
                 raise TypeError(
-                    f"argument {k} is a {_describe(args[k])}, with no real or complex number to differentiate by"
+                    f"argument {k} is {trees.describe(args[k])}, "
+                    "with no real or complex number to differentiate by"
                 )
+            # Variables of its own keep this derivative apart from any other by the same values.
             marked = [el.identity(trees.inexact(leaf)) for leaf in leaves]
             args[k] = trees.with_leaves(ev, args[k], list(map(trees.like, leaves, marked)))
             self.inputs += marked
@@ -59,15 +69,17 @@ class Recording:
         start = len(current.scope.ops)
         result, self.aux = function(args), None
         if has_aux:
-            if not isinstance(result, tuple | list) or len(result) != 2:
+            parts = trees.children(ev, result) if isinstance(result, tuple | list) else None
+            if parts is None or len(parts) != 2:
                 raise TypeError(
-                    f"with has_aux=True the function must return a pair, not a {_describe(result)}"
+                    "with has_aux=True the function must return a pair (value, aux), "
+                    f"not {trees.describe(result)}"
                 )
-            result, self.aux = result
-        self.y, leaves = trees.flatten(ev, result, "the function's result")
-        self.value = trees.with_leaves(
-            ev, result, [trees.like(leaf, atom(leaf)) for leaf in leaves]
-        )
+            result, self.aux = parts.values()
+        if result is None:
+            raise TypeError("the function returns None, and must return what is differentiated")
+        self.y, leaves = trees.flatten(ev, result, "the function's result", is_result=True)
+        self.value = trees.snapshot(ev, result)
         self.outputs = [trees.inexact(leaf) for leaf in leaves]
         self._ops = ev.take_since(start)
 
@@ -81,18 +93,15 @@ class Recording:
         ops, seeds, tangents = self._linearised()
         return _apply(self.ev, ops, seeds, tangents, directions, size)
 
+    def like_x(self, leaves: Iterable[Any]) -> Any:
+        return self.x.build(self.ev, iter(leaves))
+
+    def like_y(self, leaves: Iterable[Any]) -> Any:
+        return self.y.build(self.ev, iter(leaves))
+
     def adjoint(self) -> Block:
         """The transpose of the Jacobian, for `pull`."""
         return transpose(*self._linearised())
-
-
-def _describe(value: Any) -> str:
-    dtype = (
-        f" of {value.dtype}"
-        if kinds.type_of(value).__name__ == "ndarray" and trees.is_numeric(value)
-        else ""
-    )
-    return kinds.type_of(value).__name__ + dtype
 
 
 def _apply(
@@ -123,6 +132,7 @@ def apply_linear(
     size: int | None = None,
     env: dict[Atom, Atom] | None = None,
 ) -> list[Atom]:
+    """Emit a block that is linear in its parameters. `env` renames the variables that it reads."""
     seeds = [Var(param.type) for param in block.params]
     with Scope() as scope:
         results = inline(block, seeds, env)
@@ -137,6 +147,5 @@ def pull(
     env: dict[Atom, Atom] | None = None,
 ) -> list[Atom]:
     """`Jᴴ w`, which is the conjugate of the transpose applied to the conjugate."""
-    return list(
-        map(el.conjugate, apply_linear(ev, adjoint, list(map(el.conjugate, weights)), size, env))
-    )
+    conjugates = [el.conjugate(w) for w in weights]
+    return [el.conjugate(x) for x in apply_linear(ev, adjoint, conjugates, size, env)]

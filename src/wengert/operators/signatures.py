@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import copy
 import dataclasses
+import operator
 from collections.abc import Collection
 from typing import Any, NamedTuple
 
@@ -11,6 +12,7 @@ import numpy as np
 
 from wengert.capture import kinds
 from wengert.errors import SignatureError
+from wengert.operators import trees
 
 _DOUBLE = np.dtype(np.float64)
 
@@ -18,28 +20,28 @@ _DOUBLE = np.dtype(np.float64)
 class Signature(NamedTuple):
     """Of an array or number (with a `dtype`), a container (with `parts`), or anything else."""
 
-    kind: type | None = None
+    kind: type
     dtype: np.dtype[Any] | None = None
     shape: tuple[int, ...] = ()
     parts: tuple[tuple[Any, Signature], ...] | None = None
 
     def __str__(self) -> str:
+        if self.kind is np.ndarray and self.dtype is not None:
+            return f"an array of {self.dtype} with shape {self.shape}"
         if self.dtype is not None:
-            return (
-                f"an array of {self.dtype} with shape {self.shape}"
-                if self.kind is np.ndarray
-                else f"a {self.dtype} scalar"
-            )
-        assert self.kind is not None
-        if self.parts is None:
-            return "None" if self.kind is type(None) else f"a {self.kind.__name__}"
-        keys = [key for key, _ in self.parts]
-        detail = (
-            f"of {len(keys)} items"
-            if issubclass(self.kind, tuple | list)
-            else f"with the entries {keys}"
-        )
-        return f"a {self.kind.__name__} {detail}"
+            return f"a scalar of {self.dtype}"
+        if self.parts is not None:
+            return trees.describe_container(self.kind, [key for key, _ in self.parts])
+        return trees.describe_kind(self.kind)
+
+    def differentiated(self) -> Signature:
+        """The same, with float64 for the integers that a derivative takes as floats."""
+        if self.dtype is not None and self.dtype.kind in "iu":
+            return self._replace(dtype=_DOUBLE)
+        is_sequence = issubclass(self.kind, tuple | list) and not hasattr(self.kind, "_fields")
+        if self.parts is not None and is_sequence:
+            return self._replace(parts=tuple((k, x.differentiated()) for k, x in self.parts))
+        return self
 
 
 def parts_of(value: Any) -> dict[Any, Any] | None:
@@ -50,81 +52,79 @@ def parts_of(value: Any) -> dict[Any, Any] | None:
     return value if isinstance(value, dict) else None
 
 
-def path_to(path: str, container: Any, key: Any) -> str:
-    return f"{path}[{key!r}]" if isinstance(container, tuple | list | dict) else f"{path}.{key}"
-
-
-def signature_of(value: Any, path: str, free: Collection[str] = ()) -> Signature:
-    """The containers at the `free` paths are ones that the function changes: they may hold anything."""
-    if kinds.is_numeric_array(value) or kinds.is_number(value):
-        array = np.asarray(value)
-        return Signature(
-            np.ndarray if kinds.is_numeric_array(value) else float,
-            array.dtype.newbyteorder("="),
-            array.shape,
-        )
-    parts = None if path in free else parts_of(value)
+def signature_of(
+    value: Any, path: str, free: Collection[str] = (), within: tuple[int, ...] = ()
+) -> Signature:
+    """`free` holds the paths of containers that the function changes, which may hold anything."""
+    if kinds.is_numeric_array(value):
+        return Signature(np.ndarray, value.dtype.newbyteorder("="), value.shape)
+    if kinds.is_number(value):
+        return Signature(np.generic, np.asarray(value).dtype)
+    parts = None if path in free or id(value) in within else parts_of(value)
     if parts is None:
         return Signature(type(value))
-    return Signature(
-        type(value),
-        parts=tuple((k, signature_of(x, path_to(path, value, k), free)) for k, x in parts.items()),
+    found = (
+        (key, signature_of(x, trees.path_to(path, value, key), free, (*within, id(value))))
+        for key, x in parts.items()
     )
+    return Signature(type(value), parts=tuple(found))
 
 
-def conform(value: Any, prepared: Signature, path: str, name: str, free: Collection[str]) -> Any:
-    """`value`, with integers as floats where floats were prepared. Raises if it does not fit."""
-    parts = parts_of(value)
-    if path in free or (
-        prepared.dtype is None
-        and prepared.parts is None
-        and parts is None
-        and not _is_numeric(value)
-    ):
-        return value
-    if prepared.parts is not None and type(value) is prepared.kind and parts is not None:
-        if parts.keys() == dict(prepared.parts).keys():
-            fitted = {
-                key: conform(
-                    parts[key], part, path_to(path, value, key), path_to(name, value, key), free
-                )
-                for key, part in prepared.parts
-            }
-            return (
-                _with_parts(value, fitted)
-                if any(fitted[key] is not parts[key] for key in parts)
-                else value
-            )
-    came = signature_of(value, path)
-    if prepared.dtype is not None and came.dtype is not None and came.shape == prepared.shape:
-        is_scalar = prepared.kind is not np.ndarray
-        if came.dtype == prepared.dtype or (
-            is_scalar and prepared.dtype.kind in "iu" and came.dtype.kind in "iu"
-        ):
+class Fitting:
+    """The arguments of one call, made to fit a prepared signature."""
+
+    def __init__(self, free: Collection[str]) -> None:
+        self.free = free
+        self.converted: list[tuple[Any, Any, str]] = []  # Integer arrays, their floats and names.
+
+    def fit(self, value: Any, prepared: Signature, path: str, name: str) -> Any:
+        """`value`, with integers as floats where floats were prepared. Raises if it is unfit."""
+        parts = parts_of(value)
+        if path in self.free:
             return value
-        if is_scalar and prepared.dtype.kind in "iu" and came.dtype == _DOUBLE:
-            return value  # `prepare(grad(f), 2)` means a number, as people type it.
-        if (came.dtype.kind in "iu" and prepared.dtype.kind in "fc") or (
-            type(value) is float and prepared.dtype.kind in "fc"
-        ):
-            return (
-                float(value)
-                if type(value) is int and prepared.dtype == _DOUBLE
-                else np.asarray(value, prepared.dtype)[()]
-            )
-    raise SignatureError(f"{name} was prepared as {prepared}, and came as {came}")
+        if prepared.parts is not None and type(value) is prepared.kind and parts is not None:
+            if parts.keys() == dict(prepared.parts).keys():
+                return self._fit_parts(value, parts, dict(prepared.parts), path, name)
+        came = signature_of(value, path)
+        if prepared.dtype is None and prepared.parts is None and came.dtype is None:
+            if parts is None or came.kind is prepared.kind:  # A string, say: guards watch those.
+                return value
+        if prepared.dtype is not None and came.dtype is not None and came.shape == prepared.shape:
+            are_counts = not came.shape and {came.dtype.kind, prepared.dtype.kind} <= set("iu")
+            if came.dtype == prepared.dtype or are_counts:
+                return value
+            if prepared.dtype.kind in "fc" and (came.dtype.kind in "iu" or type(value) is float):
+                return self._as_floats(value, prepared.dtype, name)
+        raise SignatureError(f"{name} was prepared as {prepared}, and came as {came}")
 
+    def _fit_parts(
+        self, value: Any, parts: dict[Any, Any], wanted: dict[Any, Signature], path: str, name: str
+    ) -> Any:
+        fitted = {
+            k: self.fit(x, wanted[k], trees.path_to(path, value, k), trees.path_to(name, value, k))
+            for k, x in parts.items()
+        }
+        if all(fitted[key] is part for key, part in parts.items()):
+            return value
+        if isinstance(value, tuple):
+            return kinds.rebuilt_tuple(type(value), fitted.values())
+        made = copy.copy(value)
+        assign: Any = operator.setitem if isinstance(made, list | dict) else object.__setattr__
+        for key, part in fitted.items():
+            assign(made, key, part)
+        return made
 
-def _is_numeric(value: Any) -> bool:
-    return kinds.is_numeric_array(value) or kinds.is_number(value)
+    def _as_floats(self, value: Any, dtype: np.dtype[Any], name: str) -> Any:
+        if isinstance(value, np.ndarray):
+            self.converted.append((value, floats := value.astype(dtype), name))
+            return floats
+        return float(value) if type(value) is int and dtype == _DOUBLE else dtype.type(value)
 
-
-def _with_parts(value: Any, parts: dict[Any, Any]) -> Any:
-    if isinstance(value, tuple):
-        return kinds.rebuilt_tuple(type(value), parts.values())
-    made = copy.copy(value)
-    for key, part in parts.items():
-        made.__setitem__(key, part) if isinstance(made, list | dict) else object.__setattr__(
-            made, key, part
-        )
-    return made
+    def require_no_lost_writes(self) -> None:
+        """After the call: what was written to a converted copy has not reached the caller."""
+        for integers, floats, name in self.converted:
+            if not np.array_equal(integers.astype(floats.dtype), floats):
+                raise SignatureError(
+                    f"{name} was prepared as {signature_of(floats, name)}, which the function "
+                    f"writes to, and came as {signature_of(integers, name)}"
+                )

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import collections
 import dataclasses
+import functools
 import types
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -17,6 +18,7 @@ from wengert.ir import ArrayType, Atom
 from wengert.library.operands import atom, inexact_dtype, is_python_number
 from wengert.library.values import Array, new_array, new_scalar
 from wengert.primitives import elementwise as el
+from wengert.primitives.buffers import static
 from wengert.primitives.structure import full, reshape
 
 
@@ -39,16 +41,41 @@ def assemble(ev: Evaluator, kind: type, parts: dict[Any, Any]) -> Any:
     """A container of these parts. No `__init__` runs: it might check or change them."""
     if issubclass(kind, tuple):
         return kinds.rebuilt_tuple(kind, parts.values())
-    base = next(cls for cls in kind.__mro__ if kinds.is_compiled(cls))
+    base: Any = next(cls for cls in kind.__mro__ if kinds.is_compiled(cls))
     made = ev.heap.new_instance(base.__new__(kind))
     if isinstance(made, list):
         list.extend(made, parts.values())
     elif isinstance(made, dict):
-        (collections.OrderedDict if base is collections.OrderedDict else dict).update(made, parts)  # type: ignore[arg-type]
+        base.update(made, parts)
     else:
         for name, value in parts.items():
             object.__setattr__(made, name, value)
     return made
+
+
+def copy_with(ev: Evaluator, node: Any, parts: dict[Any, Any]) -> Any:
+    """A container like `node`, with other parts."""
+    kind = type(node)
+    if not isinstance(node, tuple | list | dict) and hasattr(node, "__dict__"):
+        # A cached property was computed from the old parts, and would hide the new ones.
+        parts = {
+            name: value
+            for name, value in ev.heap.contents(ev.heap.permanent(node, "__dict__")).items()
+            if not isinstance(getattr(kind, name, None), functools.cached_property)
+        } | parts
+    made = assemble(ev, kind, parts)
+    if isinstance(node, collections.defaultdict):
+        made.default_factory = attributes.get(ev, node, "default_factory")
+    return made
+
+
+def is_record(node: Any) -> bool:
+    """Whether a container's parts have names."""
+    return not isinstance(node, tuple | list) or hasattr(node, "_fields")
+
+
+def path_to(path: str, container: Any, key: Any) -> str:
+    return f"{path}[{key!r}]" if isinstance(container, tuple | list | dict) else f"{path}.{key}"
 
 
 def map_leaves(
@@ -62,19 +89,16 @@ def map_leaves(
     parts = children(ev, node)
     if parts is None:
         return function(node, path, in_record)
-    in_record |= not isinstance(node, tuple | list) or hasattr(node, "_fields")
     mapped = {
-        key: map_leaves(ev, function, part, f"{path}[{key!r}]", in_record)
+        key: map_leaves(ev, function, part, path_to(path, node, key), in_record or is_record(node))
         for key, part in parts.items()
     }
-    if not isinstance(node, tuple | list | dict) and hasattr(node, "__dict__"):
-        mapped = ev.heap.contents(ev.heap.permanent(node, "__dict__")) | mapped
-    return assemble(ev, type(node), mapped)
+    return copy_with(ev, node, mapped)
 
 
 @dataclass(frozen=True, eq=False)
 class Tree(kinds.Constant):
-    """The structure of a value: a container, a differentiable leaf (with a `type`), or a constant."""
+    """A value's structure: a container, a differentiable leaf (with a `type`) or a constant."""
 
     kind: type
     parts: dict[Any, Tree] | None = None
@@ -99,44 +123,89 @@ class Tree(kinds.Constant):
             return leaf
         return new_array(leaf) if leaf.shape or self.kind is np.ndarray else new_scalar(leaf)
 
-    def match(
-        self, ev: Evaluator, value: Any, role: str, batch: tuple[int, ...] = ()
-    ) -> list[Atom]:
-        """The leaves of a direction that should have this structure. None stands for zeros."""
+    def align(self, ev: Evaluator, value: Any, role: str, batched: bool = False) -> list[Given]:
+        """What a direction, which should have this structure, holds for each leaf."""
         if value is None or not self.types:
-            return [full((*batch, *shape), 0, dtype) for shape, dtype in self.types]
-        if self.parts is not None:
-            parts = (
-                children(ev, value)
-                if not isinstance(value, Array)
-                else dict(enumerate(value))
-                if not batch
-                else None
-            )
-            if parts is None or parts.keys() != self.parts.keys():
-                raise ValueError(
-                    f"{role} must be a {self.kind.__name__} with the entries {list(self.parts)}"
-                )
-            return [
-                x
-                for key, part in self.parts.items()
-                for x in part.match(ev, parts[key], f"{role}[{key!r}]", batch)
-            ]
-        assert self.type is not None
-        if not (is_numeric(value) or isinstance(value, list | tuple)):
-            raise TypeError(
-                f"{role} must be a number or an array, not {kinds.type_of(value).__name__}"
-            )
-        x, shape = atom(ev.heap.resolved(value)), (*batch, *self.type.shape)
+            return [Given(None, t, role) for t in self.types]
+        if self.type is not None:
+            if not (is_numeric(value) or isinstance(value, list | tuple | range)):
+                raise TypeError(f"{role} must be a number or an array, not {describe(value)}")
+            return [Given(atom(ev.heap.resolved(value)), self.type, role)]
+        assert self.parts is not None
+        parts = children(ev, value)
+        if isinstance(value, Array) and value.ndim > batched:  # It may stand for a list.
+            rows: Any = value
+            parts = dict(enumerate(np.moveaxis(rows, int(batched), 0)))
+        if parts is None or parts.keys() != self.parts.keys():
+            wanted = describe_container(self.kind, list(self.parts))
+            found = describe_container(kinds.type_of(value), list(parts)) if parts else None
+            raise ValueError(f"{role} must be {wanted}, not {found or describe(value)}")
+        return [
+            given
+            for key, part in self.parts.items()
+            for given in part.align(ev, parts[key], f"{role}[{key!r}]", batched)
+        ]
+
+    def match(self, ev: Evaluator, value: Any, role: str) -> list[Atom]:
+        """The leaves of a direction, in the shapes and dtypes of this tree's."""
+        return [given.fitted(()) for given in self.align(ev, value, role)]
+
+    def match_batch(self, ev: Evaluator, value: Any, role: str) -> tuple[list[Atom], int]:
+        """The same for directions along a leading axis, and how many there are."""
+        leaves = self.align(ev, value, role, batched=True)
+        first = next((given.value for given in leaves if given.value is not None), None)
+        if first is None or not first.shape:
+            raise ValueError(f"with batched=True, {role} must have a leading axis")
+        size = static(first.shape[0])
+        return [given.fitted((size,)) for given in leaves], size
+
+
+class Given(NamedTuple):
+    """One leaf of a direction, and the type of the value that it belongs to."""
+
+    value: Atom | None  # None stands for zeros.
+    type: ArrayType
+    role: str
+
+    def fitted(self, batch: tuple[int, ...]) -> Atom:
+        x, shape, dtype = self.value, (*batch, *self.type.shape), self.type.dtype
+        if x is None:
+            return full(shape, 0, dtype)
         if x.shape != shape and not (x.type.size == 1 and not shape):
-            raise ValueError(f"{role} has shape {x.shape}, and must have shape {shape}")
-        if x.is_complex and self.type.dtype.kind != "c":
-            raise TypeError(f"{role} is complex, and the value that it belongs to is real")
-        return [el.convert(reshape(x, shape), self.type.dtype)]
+            raise ValueError(f"{self.role} has shape {x.shape}, and must have shape {shape}")
+        if x.is_complex and dtype.kind != "c":
+            raise TypeError(f"{self.role} is complex, and the value that it belongs to is real")
+        return el.convert(reshape(x, shape), dtype)
+
+
+def describe(value: Any) -> str:
+    """What a value is, for a message."""
+    kind = kinds.type_of(value)
+    if isinstance(value, Array | np.ndarray) and kind is np.ndarray:
+        return f"an array of {value.dtype} with shape {value.shape}"
+    return describe_kind(kind)
+
+
+def describe_kind(kind: type) -> str:
+    if kind is types.NoneType:
+        return "None"
+    return f"{'an' if kind.__name__[0].lower() in 'aeio' else 'a'} {kind.__name__}"
+
+
+def describe_container(kind: type, keys: list[Any]) -> str:
+    if issubclass(kind, tuple | list | np.ndarray):
+        return f"{describe_kind(kind)} of {len(keys)} item{'s' * (len(keys) != 1)}"
+    return f"{describe_kind(kind)} with the entries {keys}"
 
 
 def is_numeric(value: Any) -> bool:
     return isinstance(value, Array) or forms.is_numeric(value)
+
+
+def is_inert(leaf: Any) -> bool:
+    """Whether a leaf is a string, a function, None or the like."""
+    constants = (types.FunctionType, types.BuiltinFunctionType, *kinds.VALUES, *kinds.SINGLETONS)
+    return not is_numeric(leaf) and issubclass(kinds.type_of(leaf), constants)
 
 
 def is_differentiable(leaf: Any, in_record: bool) -> bool:
@@ -149,26 +218,26 @@ def atom_kind(leaf: Any) -> str:
 
 
 def flatten(
-    ev: Evaluator, value: Any, role: str, in_record: bool = False
+    ev: Evaluator, value: Any, role: str, is_result: bool = False, in_record: bool = False
 ) -> tuple[Tree, list[Any]]:
     """The structure of a value, and its differentiable leaves."""
     parts = children(ev, value)
     if parts is not None:
-        in_record |= not isinstance(value, tuple | list) or hasattr(value, "_fields")
+        in_record |= is_record(value)
         found = {
-            key: flatten(ev, part, f"{role}[{key!r}]", in_record) for key, part in parts.items()
+            key: flatten(ev, part, path_to(role, value, key), is_result, in_record)
+            for key, part in parts.items()
         }
         leaves = [leaf for _, its_leaves in found.values() for leaf in its_leaves]
         return Tree(type(value), {key: tree for key, (tree, _) in found.items()}), leaves
     kind = kinds.type_of(value)
     if is_differentiable(value, in_record):
         return Tree(kind, type=inexact(value).type), [value]
-    is_inert = is_numeric(value) or issubclass(
-        kind, (types.FunctionType, *kinds.VALUES, *kinds.SINGLETONS)
-    )
-    if not is_inert and (not in_record or hasattr(kind, "shape")):
+    # A field may be a logger, say. But not a data frame, nor an object made around results.
+    is_label = in_record and not hasattr(kind, "shape") and (not is_result or ev.is_old(value))
+    if not (is_numeric(value) or is_inert(value) or is_label):
         raise TypeError(
-            f"{role} is a {kind.__name__}, which has no derivative: use numbers and arrays, "
+            f"{role} is {describe(value)}, which has no derivative: use numbers and arrays, "
             "alone or in tuples, lists, dicts and dataclasses"
         )
     return Tree(kind), []
@@ -186,9 +255,20 @@ def like(leaf: Any, value: Atom) -> Any:
     return new_array(value, None if leaf.view.is_row_major else leaf.view.layout)
 
 
+def copied(leaf: Any, *_: Any) -> Any:
+    return like(leaf, atom(leaf)) if isinstance(leaf, Array) else leaf
+
+
+def snapshot(ev: Evaluator, value: Any) -> Any:
+    """A copy of a tree, which no later write changes."""
+    return map_leaves(ev, copied, value)
+
+
 def with_leaves(ev: Evaluator, value: Any, leaves: Sequence[Any]) -> Any:
-    """A copy of a value with other differentiable leaves."""
+    """A snapshot with other differentiable leaves."""
     remaining = iter(leaves)
-    return map_leaves(
-        ev, lambda x, _, in_record: next(remaining) if is_differentiable(x, in_record) else x, value
-    )
+
+    def replaced(leaf: Any, _: str, in_record: bool) -> Any:
+        return next(remaining) if is_differentiable(leaf, in_record) else copied(leaf)
+
+    return map_leaves(ev, replaced, value)
