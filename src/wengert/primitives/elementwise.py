@@ -73,10 +73,10 @@ class Elementwise(Primitive):
     def evaluate(self, *values: Any) -> Any:
         return self.function(*values)
 
-    def simplify(self, *operands: Atom) -> Atom | None:
+    def simplify(self, *operands: Any, **_: Any) -> Atom | None:
         return _once_if_uniform(self, operands)
 
-    def jvp(self, op: Op, *tangents: Atom | None) -> Atom | None:
+    def jvp(self, op: Op, *tangents: Any, **_: Any) -> Atom | None:
         terms = [
             partial(t, op.result, *op.operands)
             for partial, t in zip(self.partials, tangents)
@@ -115,7 +115,7 @@ class Linear(Elementwise):
         self.adjoints = adjoints
         self.differentiable = True
 
-    def jvp(self, op: Op, *tangents: Atom | None) -> Atom:
+    def jvp(self, op: Op, *tangents: Any, **_: Any) -> Atom:
         return self(*map(or_zeros, tangents, op.operands))
 
     def transpose(self, op: Op, cotangent: Atom, into: Cotangents) -> None:
@@ -293,7 +293,8 @@ def _abs_partial(t: Atom, y: Atom, x: Atom) -> Atom:
     if not x.is_complex:
         return select(equal(x, 0), 0, t * sign(x))
     at_zero = equal(y, 0)
-    return select(at_zero, 0, real(t * conj(x / convert(select(at_zero, 1, y), x.dtype))))
+    size = select(at_zero, 1, y)  # Part by part: complex division overflows on a subnormal size.
+    return select(at_zero, 0, real(t) * (real(x) / size) + imag(t) * (imag(x) / size))
 
 
 def _unless_beaten(t: Atom, beaten: Atom, tied: Atom) -> Atom:
@@ -314,15 +315,15 @@ select = _Select("select", np.where, None, None, None)
 # A product whose second factor is constant, and a tangent that a constant zero would discard.
 # They differ from `multiply` and the identity only in transforms.strong_zeros.
 scale = _Multiply("scale", np.multiply, None, None)
-gate = _LinearInFirst("gate", lambda t, _: t, lambda dt, y, t, c: gate(dt, c), None)
+gate: Elementwise = _LinearInFirst("gate", lambda t, _: t, lambda dt, y, t, c: gate(dt, c), None)
 
 identity = _Marker("identity", _same, _same)
 stop_gradient = Elementwise("stop_gradient", _same)
 
-conj = Linear("conj", np.conj, lambda w: conj(w))
+conj: Elementwise = Linear("conj", np.conj, lambda w: conj(w))
 real = Linear("real", np.real, lambda w: make_complex(w, 0), dtype=real_dtype)
 imag = Linear("imag", np.imag, lambda w: make_complex(0, -w), dtype=real_dtype)
-make_complex = Linear(
+make_complex: Elementwise = Linear(
     "complex", _join, real, lambda w: -imag(w), dtype=lambda d: np.result_type(d, np.complex64)
 )
 
@@ -346,7 +347,7 @@ fmod = Elementwise("fmod", np.fmod, lambda t, y, a, b: t, _remainder_partial, co
 copysign = Elementwise("copysign", np.copysign, lambda t, y, a, b: t * (sign(a) * sign(y)), None)
 nextafter = Elementwise("nextafter", np.nextafter, lambda t, y, a, b: t, None, costly=True)
 
-sign = _stepwise(np.sign)  # Of real numbers only.
+sign: Elementwise = _stepwise(np.sign)  # Of real numbers only.
 floor = _stepwise(np.floor)
 ceil = _stepwise(np.ceil)
 trunc = _stepwise(np.trunc)
@@ -359,7 +360,7 @@ bitwise_xor = _stepwise(np.bitwise_xor)
 left_shift = _stepwise(np.left_shift)
 right_shift = _stepwise(np.right_shift)
 
-equal = _predicate(np.equal)
+equal: Elementwise = _predicate(np.equal)
 not_equal = _predicate(np.not_equal)
 less = _predicate(np.less)
 less_equal = _predicate(np.less_equal)

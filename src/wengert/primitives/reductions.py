@@ -66,6 +66,8 @@ class CumulativeSum(AlongAxis):
 
 
 class CumulativeProduct(AlongAxis):
+    """Its derivative, and so that of `Product`, needs an axis whose length is fixed."""
+
     def evaluate(self, x: Any) -> Any:
         return np.cumprod(x, self.axis, x.dtype)
 

@@ -14,7 +14,10 @@ from wengert.primitives.elementwise import (
     Elementwise,
     Partial,
     equal,
+    imag,
     isinf,
+    make_complex,
+    real,
     select,
 )
 from wengert.primitives.structure import full, is_filled_with
@@ -31,6 +34,11 @@ def _scipy(name: str) -> Callable[..., Any]:
         return np.asarray(getattr(scipy.special, name)(*values), values[-1].dtype)
 
     return function
+
+
+def _polygamma(order: Any, x: Any) -> Any:
+    # Only the first of these takes complex numbers.
+    return _scipy("polygamma")(order.real, x) if np.any(order) else _scipy("digamma")(x)
 
 
 class _Power(Elementwise):
@@ -54,8 +62,39 @@ def _power_base(t: Atom, y: Atom, x: Atom, p: Atom) -> Atom:
 
 
 def _power_exponent(t: Atom, y: Atom, x: Atom, p: Atom) -> Atom:
-    # 0**p is constant for p > 0, where y log(x) would be 0 * inf.
-    return t * (y * log(select(equal(x, 0) & equal(y, 0), 1, x)))
+    # 0**p is constant for p > 0, and inf**p for p < 0, where y log(x) would be 0 * inf.
+    return t * (y * log(select((equal(x, 0) | isinf(x)) & equal(y, 0), 1, x)))
+
+
+def _times_i(z: Atom) -> Atom:
+    return make_complex(-imag(z), real(z))
+
+
+def _plus_one(x: Atom) -> Atom:
+    """Adding 1 + 0j would turn an imaginary -0 into +0, which is across a branch cut."""
+    return x - -1
+
+
+def _cosine_of_arcsin(x: Atom) -> Atom:
+    """sqrt(1 - x²), accurate near ±1, and on the same side of the cuts as `x`."""
+    if x.is_complex:
+        return sqrt(-(x - 1)) * sqrt(_plus_one(x))
+    return sqrt((1 - x) * (1 + x))
+
+
+def _one_plus_square(x: Atom) -> Atom:
+    if x.is_complex:  # The factors do not cancel near ±i.
+        return (1 - _times_i(x)) * (1 + _times_i(x))
+    return 1 + x * x
+
+
+def _tan_partial(t: Atom, y: Atom, x: Atom) -> Atom:
+    # Away from the real axis, y tends to ±i and 1 + y² cancels.
+    return t * (sech2(_times_i(x)) if x.is_complex else 1 + y * y)
+
+
+def _arcsinh_partial(t: Atom, y: Atom, x: Atom) -> Atom:
+    return t / (_cosine_of_arcsin(_times_i(x)) if x.is_complex else hypot(x, 1))
 
 
 def _over_length(t: Atom, length: Atom, x: Atom) -> Atom:
@@ -87,7 +126,7 @@ def _sinc_derivative(order: Any, x: Any) -> Any:
     n = int(np.real(order).flat[0]) if np.size(order) else 0
     near = np.abs(x) < 1 + n / 2
     far, close = np.where(near, 1, x), np.where(near, x, 0)
-    # Differentiating x f = sin(x) k times gives x f⁽ᵏ⁾ = sin⁽ᵏ⁾(x) - k f⁽ᵏ⁻¹⁾, which cancels near 0.
+    # Differentiating x f = sin(x) gives x f⁽ᵏ⁾ = sin⁽ᵏ⁾(x) - k f⁽ᵏ⁻¹⁾, which cancels near 0.
     cycle = np.sin(far), np.cos(far), -np.sin(far), -np.cos(far)
     recurrence = cycle[0] / far
     for k in range(1, n + 1):
@@ -122,11 +161,11 @@ logaddexp = _numpy(
 )
 
 sin = _numpy(np.sin, lambda t, y, x: t * cos(x))
-cos = _numpy(np.cos, lambda t, y, x: t * -sin(x))
-tan = _numpy(np.tan, lambda t, y, x: t * (1 + y * y))
-arcsin = _numpy(np.arcsin, lambda t, y, x: t / sqrt((1 - x) * (1 + x)))
-arccos = _numpy(np.arccos, lambda t, y, x: t / -sqrt((1 - x) * (1 + x)))
-arctan = _numpy(np.arctan, lambda t, y, x: t / (1 + x * x))
+cos: Elementwise = _numpy(np.cos, lambda t, y, x: t * -sin(x))
+tan = _numpy(np.tan, _tan_partial)
+arcsin = _numpy(np.arcsin, lambda t, y, x: t / _cosine_of_arcsin(x))
+arccos = _numpy(np.arccos, lambda t, y, x: t / -_cosine_of_arcsin(x))
+arctan = _numpy(np.arctan, lambda t, y, x: t / _one_plus_square(x))
 arctan2 = _numpy(
     np.arctan2,
     lambda t, y, a, b: t * _angle_slope(b, a, b),
@@ -134,17 +173,21 @@ arctan2 = _numpy(
 )
 
 sinh = _numpy(np.sinh, lambda t, y, x: t * cosh(x))
-cosh = _numpy(np.cosh, lambda t, y, x: t * sinh(x))
+cosh: Elementwise = _numpy(np.cosh, lambda t, y, x: t * sinh(x))
 tanh = _numpy(np.tanh, lambda t, y, x: t * sech2(x))  # 1 - y² is 0 from x = 19 on.
-sech2 = Elementwise("sech2", _sech_squared, lambda t, y, x: t * (-2 * y * tanh(x)), costly=True)
-arcsinh = _numpy(np.arcsinh, lambda t, y, x: t / (sqrt(1 + x * x) if x.is_complex else hypot(x, 1)))
-arccosh = _numpy(np.arccosh, lambda t, y, x: t / (sqrt(x - 1) * sqrt(x + 1)))
+sech2: Elementwise = Elementwise(
+    "sech2", _sech_squared, lambda t, y, x: t * (-2 * y * tanh(x)), costly=True
+)
+arcsinh = _numpy(np.arcsinh, _arcsinh_partial)
+arccosh = _numpy(np.arccosh, lambda t, y, x: t / (sqrt(x - 1) * sqrt(_plus_one(x))))
 arctanh = _numpy(np.arctanh, lambda t, y, x: t / ((1 - x) * (1 + x)))
 
-sinc = Elementwise(
+sinc: Elementwise = Elementwise(
     "sinc", _sinc_derivative, None, lambda t, y, n, x: t * sinc(n + 1, x), costly=True
 )
-expit = Elementwise("expit", _scipy("expit"), lambda t, y, x: t * (y * expit(-x)), costly=True)
+expit: Elementwise = Elementwise(
+    "expit", _scipy("expit"), lambda t, y, x: t * (y * expit(-x)), costly=True
+)
 _ERF_SLOPE = 2 / math.sqrt(math.pi)
 erf = Elementwise(
     "erf", _scipy("erf"), lambda t, y, x: t * (_ERF_SLOPE * exp(-(x * x))), costly=True
@@ -158,6 +201,6 @@ gamma = Elementwise(
 gammaln = Elementwise(
     "gammaln", _scipy("gammaln"), lambda t, y, x: t * polygamma(0, x), costly=True
 )
-polygamma = Elementwise(
-    "polygamma", _scipy("polygamma"), None, lambda t, y, n, x: t * polygamma(n + 1, x), costly=True
+polygamma: Elementwise = Elementwise(
+    "polygamma", _polygamma, None, lambda t, y, n, x: t * polygamma(n + 1, x), costly=True
 )
