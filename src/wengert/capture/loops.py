@@ -410,7 +410,11 @@ class _Staging:
         if self.needs_a_trip:
             check(as_atom(self.trips) > 0, Remedy.STEP, "a loop runs at least once")
         operands = [as_atom(self.trips), *[el.TRUE] * exits, *(atom for _, _, atom in starts)]
-        finals = emit(Loop(exits), [*operands, *(s.value for s in self.storages)], [body])[exits:]
+        finals = emit(
+            Loop(exits, self.most if self.most < UNBOUNDED else None),
+            [*operands, *(s.value for s in self.storages)],
+            [body],
+        )[exits:]
         for storage, final in zip(self.storages, finals[len(starts) :]):
             evaluator.before_write(storage)
             storage.value = final

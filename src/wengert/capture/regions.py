@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 from wengert.errors import Location
 from wengert.ir import ArrayType, Atom, Extent, Scope
 from wengert.library.views import Storage
+from wengert.transforms.tapes import DEFAULT_BUDGET
 
 
 class Site(NamedTuple):
@@ -43,6 +44,7 @@ class Hints:
 
     failures: dict[Site, tuple[int, str]] = field(default_factory=dict)
     changing: set[str] = field(default_factory=set)  # Numbers from outside that must be inputs.
+    memory: int = DEFAULT_BUDGET  # Bytes of tape, past which a loop keeps checkpoints.
     exact_types: bool = False  # Never let a Python number stand in for a wider type.
     overlapping: bool = False  # Arrays from outside share memory, and one of them is written.
     escapes: bool = False  # Compiled code gets hold of Python objects that the function uses.

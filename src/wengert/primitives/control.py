@@ -18,6 +18,7 @@ class Loop(Primitive):
     """
 
     exits: bool = field(default=False, repr=False)
+    most: int | None = field(default=None, repr=False)  # A bound on a computed number of trips.
 
     @property
     def name(self) -> str:
@@ -34,7 +35,16 @@ class Loop(Primitive):
 
 @dataclass(frozen=True)
 class Branch(Primitive):
-    """`(condition)`, with a block for true and one for false."""
+    """`(condition)`, with a block for true and one for false.
+
+    If it `recomputes`, the reverse pass keeps nothing of its arms, and runs them again.
+    """
+
+    recomputes: bool = field(default=False, repr=False)
+
+    @property
+    def name(self) -> str:
+        return "checkpoint" if self.recomputes else "branch"
 
     def result_types(self, *operands: Any) -> Sequence[ArrayType]:
         condition, if_true, if_false = operands
@@ -45,11 +55,14 @@ class Branch(Primitive):
 
 
 def loop(
-    trips: int | Atom, carried: Sequence[Atom], body: Callable[..., Sequence[Atom]]
+    trips: int | Atom,
+    carried: Sequence[Atom],
+    body: Callable[..., Sequence[Atom]],
+    most: int | None = None,
 ) -> Sequence[Atom]:
     """Emit a counted loop whose body is what `body(counter, *carried)` emits."""
     block = build([ArrayType((), INT), *(x.type for x in carried)], body)
-    return emit(Loop(), [as_atom(trips), *carried], [block])
+    return emit(Loop(most=most), [as_atom(trips), *carried], [block])
 
 
 def branch(condition: Atom, if_true: Block, if_false: Block) -> Sequence[Atom]:

@@ -139,6 +139,7 @@ class Underivable(Primitive):
     type: ArrayType = field(repr=False)
     refusal: TraceError = field(repr=False)
     foldable = False
+    differentiable = False  # One that outlives its own derivative is dead.
 
     def result_type(self, *tangents: Atom) -> ArrayType:
         return self.type

@@ -32,7 +32,7 @@ def jvp(
 def _flow(op: Op, marked: set[Atom]) -> Iterable[Var]:
     # An integer or a handle is marked only if an opaque call made it from a differentiated value.
     # It may hold that value's bits, so all that is computed from it is tainted in turn.
-    if op.primitive is stop_gradient:
+    if op.primitive is stop_gradient or isinstance(op.primitive, Underivable):
         return ()
     if isinstance(op.primitive, Opaque) or any(
         x in marked and not x.is_inexact for x in op.operands

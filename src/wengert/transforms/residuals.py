@@ -1,85 +1,127 @@
-"""What the backward half of a loop or branch needs from its forward half: kept, or recomputed."""
+"""What the backward half of a loop or branch needs of its forward half: kept, or recomputed."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from functools import partial
+from collections.abc import Callable, Iterable, Sequence
+from typing import NamedTuple
 
 from wengert.errors import TraceError
-from wengert.ir import (
-    INT,
-    ArrayType,
-    Atom,
-    Block,
-    Effect,
-    Op,
-    Scope,
-    Var,
-    append,
-    as_atom,
-    as_extent,
-    build,
-    copy_ops,
-    emit,
-    inline,
-)
-from wengert.primitives.buffers import Gather, Read, read_row, write_row
-from wengert.primitives.control import Loop
-from wengert.primitives.elementwise import Convert, Elementwise
-from wengert.primitives.structure import Broadcast, Empty, Iota, Reshape, Transpose, empty
-from wengert.transforms.dataflow import mark_dependents, prune
+from wengert.ir import Atom, Block, Effect, Op, Var, copy_ops, substitute
+from wengert.primitives.buffers import Gather, Read
+from wengert.primitives.elementwise import Convert, Elementwise, add
+from wengert.primitives.structure import Broadcast, Empty, Iota, Reshape, Transpose, is_filled_with
+from wengert.transforms.dataflow import mark_dependents
 
-_CHEAP = (Elementwise, Convert, Broadcast, Reshape, Transpose, Iota, Read, Gather)
+_CHEAP = (Elementwise, Convert, Broadcast, Reshape, Transpose, Iota, Read, Gather, Empty)
 
 
-@dataclass(frozen=True)
-class Tape(Empty):
-    """An empty buffer with a row for each trip of a loop, to keep a value for the reverse pass."""
+class Adjoint(NamedTuple):
+    """The transpose of a block. It reads the block's own variables, as free ones."""
+
+    block: Block
+    restored: dict[Atom, Atom]  # States of buffers, and where the adjoint has them again.
+    origins: list[Atom]  # The earliest state reached, for each buffer that it undoes.
 
 
-@dataclass
-class _Plan:
-    kept: list[Var]
-    recomputed: list[Op]
+def size_in_bytes(variables: Iterable[Atom]) -> int:
+    return sum(x.type.estimated_size() * x.dtype.itemsize for x in variables)
 
 
-def _plan(block: Block, wanted: Sequence[Var]) -> _Plan:
-    """Choose, for each wanted variable of a block, the way that keeps the fewest bytes."""
-    varying = set(block.params[1:]) | {y for op in block.ops for y in op.results}
-    # What each variable would need kept, if it were had in the cheapest way.
-    sources: dict[Var, frozenset[Var]] = {p: frozenset([p]) for p in block.params[1:]}
-    kept: set[Var] = {p for p in block.params[1:] if p in wanted}
-    is_wanted = set(wanted)
-    changing = mark_dependents(block.ops, set(block.params), control=True)
+class Residuals:
+    """Chooses, for each variable that an adjoint reads, the way to it that keeps fewest bytes."""
 
-    def cost(variables: frozenset[Var]) -> int:
-        return sum(x.type.estimated_size() * x.dtype.itemsize for x in variables - kept)
+    def __init__(self, forward: Block, adjoint: Adjoint, frugal: bool = False) -> None:
+        """A `frugal` choice keeps nothing that can be recomputed, however dearly."""
+        self.forward, self.adjoint, self.frugal = forward, adjoint, frugal
+        self._order = [*forward.params[1:], *(y for op in forward.ops for y in op.results)]
+        self._inner: set[Atom] = set(self._order)
+        self._producers = {y: op for op in forward.ops for y in op.results}
+        self._restored = dict(adjoint.restored)
+        self._forced: set[Atom] = set()
+        while too_early := self._choose():
+            # What a write overwrote, for one, cannot come from the state that it helps to restore.
+            keepable = {x for x in too_early if x not in self._restored and not self._is_ragged(x)}
+            self._forced |= keepable
+            lost = set() if keepable else set().union(*too_early.values())
+            self._restored = {x: y for x, y in self._restored.items() if x not in lost}
 
-    for op in block.ops:
-        inputs = frozenset().union(*(sources[x] for x in op.inputs() if x in varying))
-        is_cheap = isinstance(op.primitive, _CHEAP) and not getattr(op.primitive, "costly", False)
-        for y in op.results:
-            itself = frozenset([y])
-            if any(n in varying or n in block.params for n in y.shape if isinstance(n, Var)):
-                if op.effect == Effect.WORLD:
-                    raise _ragged_effect(op)
-                sources[y] = inputs  # Its size differs from trip to trip, so no tape fits it.
-            elif (is_cheap or isinstance(op.primitive, Empty)) and cost(inputs) <= cost(itself):
-                sources[y] = inputs
-            elif block.params and not inputs and not op.effect and y not in changing:
-                sources[y] = inputs  # The same on every trip: it will be moved out of the loop.
+    def _choose(self) -> dict[Atom, set[Atom]]:
+        """Set `kept`. Returns the variables that would need states before those are restored."""
+        forward, wanted = self.forward, set(self.adjoint.block.free)
+        changing = mark_dependents(forward.ops, set(forward.params), control=True)
+        # What each variable comes from, if it is had in the cheapest way.
+        sources: dict[Atom, frozenset[Atom]] = {
+            x: frozenset([x]) for x in (*forward.params[1:], *self._restored)
+        }
+        had: set[Atom] = {*self._restored, *wanted.intersection(sources)}
+        for op in forward.ops:
+            inputs = frozenset().union(*(sources.get(x, ()) for x in op.inputs()))
+            is_cheap = isinstance(op.primitive, _CHEAP) and not getattr(op.primitive, "costly", 0)
+            for y in op.results:
+                if y in self._restored or y in self._forced:
+                    recomputes = False
+                elif self._is_ragged(y):
+                    if op.effect == Effect.WORLD:
+                        raise _ragged_effect(op)
+                    recomputes = True
+                elif is_cheap:
+                    recomputes = self.frugal or size_in_bytes(inputs - had) <= size_in_bytes([y])
+                else:  # What is the same on every trip will be moved out of the loop.
+                    is_invariant = bool(forward.params) and y not in changing and not op.effect
+                    recomputes = is_invariant or (self.frugal and op.effect != Effect.WORLD)
+                sources[y] = inputs if recomputes else frozenset([y])
+                if y in wanted:
+                    had |= sources[y]
+        used = frozenset().union(*(sources.get(x, ()) for x in wanted))
+        self.kept = [x for x in self._order if x in used and x not in self._restored]
+
+        block, too_early = self.adjoint.block, {}
+        defined: set[Atom] = set(block.params)
+        uses = [*((op.inputs(), op.results) for op in block.ops), (block.results, ())]
+        for reads, results in uses:
+            for x in reads:
+                states = (s for s in sources.get(x, ()) if s in self._restored)
+                if awaited := {s for s in states if self._restored[s] not in defined}:
+                    too_early[x] = awaited
+            defined.update(results)
+        return too_early
+
+    def _is_ragged(self, x: Atom) -> bool:
+        """Whether its size is decided in the block, so that nothing outside has room for it."""
+        extents = (n for n in x.shape if isinstance(n, Var))
+        return any(n in self._inner or n in self.forward.params for n in extents)
+
+    def run_adjoint(
+        self, arguments: Sequence[Atom], fetch: Callable[[Var], Atom], env: dict[Atom, Atom]
+    ) -> list[Atom]:
+        """Emit the adjoint. Each residual is fetched or recomputed just before its first use."""
+        block, kept = self.adjoint.block, set(self.kept)
+        env.update(zip(block.params, arguments, strict=True))
+        supplied = self._inner.union(self._restored)
+
+        def supply(variables: Iterable[Atom]) -> None:
+            pending = [x for x in variables if isinstance(x, Var) and x in supplied]
+            while pending:
+                x = pending.pop()
+                if x in env:
+                    continue
+                if x in kept or x in self._restored:
+                    env[x] = fetch(x) if x in kept else env[self._restored[x]]
+                    continue
+                op = self._producers[x]
+                if missing := [z for z in op.inputs() if z in supplied and z not in env]:
+                    pending += [x, *missing]
+                else:
+                    fetched: dict[Atom, Atom] = {y: env[y] for y in op.results if y in env}
+                    copy_ops([op], env)
+                    env.update(fetched)  # They stand, since they may be in use as extents.
+
+        for op in block.ops:
+            supply(op.inputs())
+            if op.primitive is add and is_filled_with(env.get(op.operands[0], op.operands[0]), 0):
+                env[op.result] = env.get(op.operands[1], op.operands[1])  # The sum was still empty.
             else:
-                sources[y] = itself
-            if y in is_wanted:
-                kept |= sources[y]
-
-    needed = set(wanted)
-    recomputed = []
-    for op in reversed(block.ops):
-        if any(y in needed and y not in kept for y in op.results):
-            recomputed.append(op)
-            needed.update(op.inputs())
-    order = [*block.params[1:], *(y for op in block.ops for y in op.results)]
-    return _Plan([x for x in order if x in kept and x in needed], recomputed[::-1])
+                copy_ops([op], env)
+        supply(block.results)
+        return substitute(block.results, env)
 
 
 def _ragged_effect(op: Op) -> TraceError:
@@ -89,76 +131,3 @@ def _ragged_effect(op: Op) -> TraceError:
         cause="it calls Python, and its size changes with an enclosing loop or branch",
         fix="use forward mode, or move the call out of the loop",
     )
-
-
-def _recompute(plan: _Plan, env: dict[Atom, Atom]) -> dict[Atom, Atom]:
-    for op in plan.recomputed:
-        # An operation may have some results kept; those stand, since their extents are in use.
-        already: dict[Atom, Atom] = {y: env[y] for y in op.results if y in env}
-        copy_ops([op], env)
-        env.update(already)
-    return env
-
-
-def across_loop(op: Op, wanted: Sequence[Var]) -> Callable[[Atom], dict[Atom, Atom]]:
-    """Emit a counted loop with tapes. The function returned restores `wanted` for one trip."""
-    (body,) = op.blocks
-    counter, trips = body.params[0], as_extent(op.operands[0])
-    plan = _plan(body, wanted)
-    starts = [Tape(x.dtype)(*map(as_atom, (trips, *x.shape))) for x in plan.kept]
-    tapes = {x: Var(start.type) for x, start in zip(plan.kept, starts)}
-    filled: dict[Var, Atom] = {}
-
-    def keep(variables: Sequence[Var]) -> None:
-        # At once, while the value is in cache, and before anything overwrites its memory.
-        filled.update((x, write_row(tapes[x], counter, x)) for x in variables if x in tapes)
-
-    with Scope() as scope:
-        keep(body.params)
-        for inner in body.ops:
-            append(inner)
-            keep(inner.results)
-    ends = [*body.results, *(filled[x] for x in plan.kept)]
-    taping = Block([*body.params, *tapes.values()], scope.ops, ends)
-    full = [Var(start.type) for start in starts]
-    append(Op(op.primitive, [*op.operands, *starts], [*op.results, *full], [taping], op.location))
-
-    def restore(trip: Atom) -> dict[Atom, Atom]:
-        rows: dict[Atom, Atom] = {x: read_row(tape, trip) for x, tape in zip(plan.kept, full)}
-        return _recompute(plan, {counter: trip, **rows})
-
-    return restore
-
-
-def across_branch(op: Op, wanted: Sequence[Sequence[Var]]) -> list[Callable[[], dict[Atom, Atom]]]:
-    """Emit a branch with more results. The functions returned restore `wanted` for each arm."""
-    plans = [_plan(arm, variables) for arm, variables in zip(op.blocks, wanted)]
-    outside = {x: Var(x.type) for plan in plans for x in plan.kept}
-    arms = []
-    for arm, plan in zip(op.blocks, plans):
-        with Scope() as scope:
-            extra = [x if x in plan.kept else empty(x.shape, x.dtype) for x in outside]
-        arms.append(Block((), [*arm.ops, *scope.ops], [*arm.results, *extra]))
-    append(Op(op.primitive, op.operands, [*op.results, *outside.values()], arms, op.location))
-
-    def restore(plan: _Plan) -> dict[Atom, Atom]:
-        return _recompute(plan, {x: outside[x] for x in plan.kept})
-
-    return [partial(restore, plan) for plan in plans]
-
-
-def counted(op: Op) -> Op:
-    """A loop that may exit, as a counted one: a first run of it finds the number of trips."""
-    assert isinstance(op.primitive, Loop)
-    if not op.primitive.exits:
-        return op
-    (body,) = op.blocks
-    assert body.effect < Effect.WORLD, "capture does not stage a loop with exits and effects"
-
-    def trip(counter: Atom, *carried: Atom) -> list[Atom]:
-        return [*inline(body, [counter, *carried[:-1]]), counter + 1]
-
-    types = [*(p.type for p in body.params), ArrayType((), INT)]
-    counting = prune(build(types, trip))
-    trips = emit(op.primitive, [*op.operands, as_atom(0)], [counting])[-1]
-    return Op(Loop(), [trips, *op.operands[1:]], op.results, op.blocks, op.location)

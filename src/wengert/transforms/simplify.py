@@ -62,7 +62,8 @@ def _rewrite(ops: Sequence[Op], env: dict[Atom, Atom]) -> None:
 
 
 def _branch(op: Op, condition: Atom, env: dict[Atom, Atom]) -> Sequence[Atom]:
-    if isinstance(condition, Const):
+    assert isinstance(op.primitive, Branch)
+    if isinstance(condition, Const) and not op.primitive.recomputes:
         taken = op.blocks[0 if condition.value else 1]
         _rewrite(taken.ops, env)
         return substitute(taken.results, env)
