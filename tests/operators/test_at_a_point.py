@@ -181,3 +181,13 @@ def test_stop_gradient_refuses_an_object_that_it_cannot_look_into():
 
     with pytest.raises(wg.TraceError, match="cannot stop the gradient of a SimpleNamespace"):
         wg.grad(f)(X)
+
+
+def test_stop_gradient_copies_in_a_plain_call_too():
+    def f(x):
+        y = 2 * x
+        (held,) = wg.stop_gradient([y])
+        y[:] = 0
+        return held @ x
+
+    assert_same((f(X), wg.value_and_grad(f)(X)), (2 * X @ X, (2 * X @ X, 2 * X)))

@@ -1,5 +1,8 @@
 """Each operator against closed forms."""
 
+import functools
+import inspect
+
 import numpy as np
 import pytest
 from scipy.optimize import minimize, rosen_der, rosen_hess, rosen_hess_prod
@@ -138,6 +141,11 @@ def test_keywords(run):
     assert_same(run(named_like_internals, 1.0, self=2.0, ev=3.0, f=4.0), 24.0)
 
 
+def test_an_operator_shows_its_signature():
+    assert inspect.signature(wg.vmap(wg.grad(trilinear))) == inspect.signature(trilinear)
+    assert list(inspect.signature(wg.hvp(trilinear)).parameters)[:2] == ["x", "direction"]
+
+
 def test_has_aux(run):
     def f(x):
         return x @ x, {"doubled": 2 * x, "label": "fit", "size": len(x)}
@@ -180,7 +188,8 @@ def test_any_callable_can_be_differentiated():
         def twice(self, x):
             return 2 * self(x)
 
-    assert_same(wg.grad(Model())(X), V)
+    assert_same(wg.grad(Model())(x=X), V)
+    assert_same(wg.grad(functools.partial(trilinear, y=V))(x=X), V)
     assert_same(wg.grad(Model().twice)(X), 2 * V)
     assert_same(wg.grad(np.sin)(0.5), np.cos(0.5))
     assert_same(wg.grad(V.dot)(X), V)

@@ -119,3 +119,23 @@ def test_an_operator_inside_a_branch(run):
 def test_closures_of_one_text_do_not_share_their_values():
     gradients = [wg.grad(lambda x, k=k: x**k) for k in range(1, 6)]
     assert_same([g(2.0) for g in gradients], [k * 2.0 ** (k - 1) for k in range(1, 6)])
+
+
+def test_the_options_of_an_inner_operator_may_change_between_calls():
+    axes, argnums, cube = [0], [0], normal(2, 3, 4)
+
+    @wg.jit
+    def f(cube, out_axis):
+        doubled = wg.vmap(lambda m: 2 * m, axes, out_axes=out_axis)(cube)
+        return doubled, wg.grad(lambda a, b: 2 * a + 3 * b, argnums)(1.0, 1.0)
+
+    for axis, out_axis, argnum in [
+        (0, 0, 0),
+        (1, 0, 0),
+        (1, 0, 1),
+        (1, 1, 1),
+        (0, 2, 0),
+        (0, -2, 0),
+    ]:
+        axes[0], argnums[0] = axis, argnum
+        assert_same(f(cube, out_axis), (np.moveaxis(2 * cube, axis, out_axis), (2.0 + argnum,)))

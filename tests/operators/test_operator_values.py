@@ -90,6 +90,48 @@ def test_kinds_of_dict():
     assert dict(counts) == {"a": 2.0}
 
 
+def test_subclasses_keep_their_attributes():
+    class Options(dict):
+        def __init__(self, **entries):
+            super().__init__(entries)
+            self.__dict__ = self
+
+    class Terms(list):
+        pass
+
+    terms = Terms([2.0])
+    terms.power = 3
+    assert wg.grad(lambda p: p.a**2)(Options(a=2.0)) == {"a": 4.0}
+    assert wg.prepare(wg.grad(lambda p: p.a**2), Options(a=2.0))(Options(a=3)) == {"a": 6.0}
+    assert wg.grad(lambda p: p[0] ** p.power)(terms) == [12.0]
+
+
+def test_attributes_that_are_not_fields():
+    @dataclasses.dataclass
+    class Circle:
+        radius: float
+
+        def __post_init__(self):
+            self.diameter = 2 * self.radius
+
+    assert wg.grad(lambda c: c.radius * c.diameter)(Circle(3.0)).radius == 6.0
+    assert wg.grad(lambda r: r * wg.stop_gradient(Circle(r)).diameter)(3.0) == 6.0
+    assert_same(vars(wg.vmap(Circle)(X)), {"radius": X, "diameter": 2 * X})
+    assert_same(wg.vmap(lambda c: c.radius + c.diameter)(Circle(X)), 3 * X)
+
+
+def test_a_field_that_is_reached_by_another_attribute(run):
+    @dataclasses.dataclass
+    class Pair:
+        a: np.ndarray
+        b: np.ndarray
+
+        def __post_init__(self):
+            self.both = [self.a, self.b]
+
+    assert_same(run(wg.grad(lambda p: np.dot(*p.both)), Pair(X, V)), Pair(V, X))
+
+
 def test_a_dataclass_is_rebuilt_without_running_its_checks():
     @dataclasses.dataclass(slots=True)
     class Positive:
@@ -119,6 +161,7 @@ def test_integers_as_people_type_them(run):
     assert_same(run(wg.grad(lambda x: x**-2), 2), -0.25)
     assert_same(run(wg.grad(lambda x: np.sum(x**3)), np.array([1, 2])), np.array([3.0, 12.0]))
     assert_same(run(wg.grad(lambda x: x[0] * x[1]), [1, 2.5]), [2.5, 1.0])
+    assert_same(run(wg.grad(lambda x: x[0] * x[1]), [10**23, 2]), [2.0, 1e23])
     assert_same(run(wg.pushforward(np.sin), X, [1, 0, 0]), np.cos(X) * [1, 0, 0])
     assert_same(run(wg.derivative(lambda t: t**3, 2), 2), 12.0)
 

@@ -31,6 +31,11 @@ def decay(rates, steps=50):
     return level.sum()
 
 
+@wg.jit
+def squared(x):
+    return x * x
+
+
 @pytest.fixture(scope="module", params=["native", "numpy"])
 def g(request):
     return wg.prepare(wg.grad(loss), X, M, backend=request.param)
@@ -208,6 +213,7 @@ def test_pickling(g):
     local = wg.prepare(wg.vmap(wg.grad(lambda x: scale @ x**2)), M)
     assert_same(cloudpickle.loads(cloudpickle.dumps(local))(2 * M), 4 * M * V)
     assert_same(cloudpickle.loads(cloudpickle.dumps(wg.jit(lambda x: x * scale)))(X), X * V)
+    assert_same(pickle.loads(pickle.dumps(squared))(X), X * X)
     restored = pickle.loads(pickle.dumps(g))
     assert_same(restored(V, M), gradient(V, M))
     assert restored.backend == g.backend

@@ -46,6 +46,11 @@ def test_containers(run):
     assert_same(found, Layer(2 * M, [3 * N.sum(1)], "out"))
 
 
+def test_a_dataclass_of_axes():
+    g = wg.vmap(lambda layer: layer.weight + layer.bias, [Layer(1, None)])
+    assert_same(g(Layer(M.T, V)), M + V)
+
+
 def test_names_in_a_mapped_container_are_passed_whole():
     g = wg.vmap(lambda layer: layer.weight * len(layer.name))
     assert_same(g(Layer(M, None, "top")), 3 * M)

@@ -4,7 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
+
+import numpy as np
 
 from wengert.capture import kinds
 from wengert.capture.builtins import handles
@@ -17,6 +19,7 @@ from wengert.library.values import new_array
 from wengert.operators import trees
 from wengert.operators.base import Captured, Operator, Recipe
 from wengert.operators.recording import Recording, apply_linear, pull
+from wengert.operators.signatures import parts_of, with_parts
 from wengert.primitives import elementwise as el
 from wengert.transforms.reverse import transpose
 
@@ -130,8 +133,11 @@ def linearize(f: Callable[..., Any], *primals: Any, has_aux: bool = False) -> An
 
 
 def stop_gradient(x: Value) -> Value:
-    """The same value, which every derivative treats as a constant."""
-    return x
+    """A copy of a value, which every derivative treats as a constant."""
+    found: Any = x.copy("K") if isinstance(x, np.ndarray) else x
+    if (parts := parts_of(x)) is not None:
+        found = with_parts(x, {key: stop_gradient(part) for key, part in parts.items()})
+    return cast(Value, found)
 
 
 @handles(jvp)

@@ -3,22 +3,34 @@
 from __future__ import annotations
 
 import functools
+import inspect
 import types
 from collections.abc import Callable, Collection, Hashable, Sequence
 from typing import Any, ClassVar, TypeVar
 
-from wengert.capture import calls, kinds
+from wengert.capture import kinds
+from wengert.capture.builtins import handles
 from wengert.capture.driver import Captures
 from wengert.capture.evaluator import Evaluator
 from wengert.ir import Bailout
-from wengert.operators.trees import describe
+from wengert.library.values import concrete
+from wengert.operators import trees
 
 Public = TypeVar("Public", bound=Callable[..., Any])
 
 
 def constructs(function: Public) -> Public:
-    """Mark a public function that only wraps its arguments, so that traced code can call it."""
-    calls.NATIVE.add(function)
+    """Mark a public function that wraps `f` with some options, so that traced code can call it."""
+
+    @handles(function)
+    def construct(ev: Evaluator, /, *args: Any, **kwargs: Any) -> Any:
+        def settled(option: Any) -> Any:
+            """With guards on all of it: a list of axes may change between calls."""
+            return trees.map_leaves(ev, lambda leaf, *_: concrete(leaf), option)
+
+        named = {key: x if key == "f" else settled(x) for key, x in kwargs.items()}
+        return ev.heap.new_instance(function(*args[:1], *map(settled, args[1:]), **named))
+
     return function
 
 
@@ -45,7 +57,7 @@ class Captured:
 
     def __init__(self, function: Callable[..., Any]) -> None:
         if not callable(function):
-            raise TypeError(f"expected a function, not {describe(function)}")
+            raise TypeError(f"expected a function, not {trees.describe(function)}")
         self.function = function
         if isinstance(function, types.FunctionType | types.MethodType | Captured):
             for name in ("__name__", "__qualname__", "__doc__"):
@@ -72,6 +84,10 @@ class Captured:
     def __get__(self, instance: Any, owner: type | None = None) -> Any:
         return self if instance is None else types.MethodType(self, instance)
 
+    def __repr__(self) -> str:
+        origin = "" if self.function is None else f" of {self.function!r}"
+        return f"<wengert {type(self).__name__}{origin}>"
+
 
 class Operator(Captured):
     """An operator applied to a function."""
@@ -85,11 +101,25 @@ class Operator(Captured):
         recipe, function = ev.heap.permanent(self, "recipe"), ev.heap.permanent(self, "function")
         return recipe.apply(ev, function, args, kwargs)
 
+    @property
+    def __signature__(self) -> inspect.Signature:
+        """The function's own, which `scipy.optimize.curve_fit` reads to count the parameters."""
+        if self.recipe.takes_direction:
+            return inspect.signature(lambda x, direction, /, *args, **kwargs: None)
+        return signature_of_call(self.function).replace(return_annotation=inspect.Signature.empty)
+
     def __reduce__(self) -> tuple[Any, ...]:
         return Operator, (self.recipe, self.function)
 
     def __repr__(self) -> str:
         return f"<wengert {self.recipe} of {self.function!r}>"
+
+
+def signature_of_call(function: Any) -> inspect.Signature:
+    try:
+        return inspect.signature(function)
+    except (TypeError, ValueError):  # Compiled code need not have one.
+        return inspect.signature(lambda *args, **kwargs: None)
 
 
 def innermost(function: Any) -> Any:

@@ -3,18 +3,15 @@
 from __future__ import annotations
 
 import functools
-import inspect
-import operator
-import types
+import numbers
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
 from wengert.capture.evaluator import Evaluator
 from wengert.ir import Atom
-from wengert.library.operands import atom
 from wengert.operators import jacobians, trees
-from wengert.operators.base import Operator, Recipe, constructs, innermost
+from wengert.operators.base import Operator, Recipe, constructs, signature_of_call
 from wengert.operators.recording import Argnums, Function, Recording, positions, pull
 from wengert.primitives.structure import full
 
@@ -24,9 +21,9 @@ Results = tuple[Any, ...]
 
 
 def _whole(number: Any, requirement: str) -> int:
-    if not trees.is_numeric(number) or trees.atom_kind(number) not in "iu":
+    if not isinstance(number, numbers.Integral) or isinstance(number, bool):
         raise TypeError(f"{requirement}, not {number!r}")
-    return operator.index(number)
+    return int(number)
 
 
 def _checked(argnums: int | Sequence[int]) -> Argnums:
@@ -83,10 +80,9 @@ def _make_positional(
 ) -> None:
     """A differentiated argument may be given by keyword."""
     last = argnums if isinstance(argnums, int) else max(argnums)
-    function = innermost(function)
-    if last < len(args) or not isinstance(function, types.FunctionType | types.MethodType):
+    if last < len(args) or not kwargs:
         return
-    parameters = list(inspect.signature(function).parameters.values())
+    parameters = list(signature_of_call(function).parameters.values())
     for parameter in parameters[len(args) : last + 1]:
         if parameter.name not in kwargs or parameter.kind is not parameter.POSITIONAL_OR_KEYWORD:
             break
@@ -157,7 +153,7 @@ class _ByScalar(_Derivative):
     order: int
 
     def compute(self, ev: Evaluator, function: Function, args: list[Any], _: Any) -> Results:
-        if args and not (trees.is_numeric(args[0]) and not atom(args[0]).shape):
+        if args and (not trees.is_differentiable(args[0], False) or trees.inexact(args[0]).shape):
             raise TypeError(
                 f"derivative needs a scalar argument, not {trees.describe(args[0])}; "
                 "use jacobian or grad"

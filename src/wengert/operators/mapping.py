@@ -18,6 +18,7 @@ from wengert.library.operands import as_array, atom
 from wengert.library.values import Array, new_array, result
 from wengert.operators import trees
 from wengert.operators.base import Operator, Recipe, constructs
+from wengert.operators.signatures import parts_of
 from wengert.primitives.structure import move_axis
 from wengert.transforms.batch import CannotBatch, batch
 
@@ -32,9 +33,8 @@ class _Axes:
 def _frozen(axes: Any) -> Any:
     if axes is None or (isinstance(axes, int | np.integer) and not isinstance(axes, bool)):
         return None if axes is None else int(axes)
-    if isinstance(axes, tuple | list | dict):
-        items = axes.items() if isinstance(axes, dict) else enumerate(axes)
-        return _Axes(tuple((key, _frozen(axis)) for key, axis in items))
+    if (parts := parts_of(axes)) is not None:
+        return _Axes(tuple((key, _frozen(axis)) for key, axis in parts.items()))
     raise TypeError(f"an axis must be an integer or None, alone or in a container, not {axes!r}")
 
 
@@ -56,7 +56,11 @@ def _map_with_axes(
         found = trees.describe(node) if parts is None else f"the entries {list(parts)}"
         raise ValueError(f"{role} has the entries {list(its_axes)}, for a value with {found}")
     mapped = {key: _map_with_axes(ev, function, x, its_axes[key], role) for key, x in parts.items()}
-    return trees.copy_with(ev, node, mapped)
+
+    def without_axis(value: Any, name: str) -> Any:
+        raise ValueError(f"{role} cannot name the attribute {name!r}: give its owner one axis")
+
+    return trees.copy_with(ev, node, mapped, without_axis)
 
 
 def _is_constant(leaf: Any, in_record: bool) -> bool:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-import inspect
+import sys
 from collections.abc import Callable, Collection, Sequence
 from typing import Any, Literal
 
@@ -15,7 +15,14 @@ from wengert.capture.driver import Captures
 from wengert.capture.evaluator import Evaluator
 from wengert.errors import SignatureError
 from wengert.operators import trees
-from wengert.operators.base import Captured, Operator, Recipe, constructs, innermost
+from wengert.operators.base import (
+    Captured,
+    Operator,
+    Recipe,
+    constructs,
+    innermost,
+    signature_of_call,
+)
 from wengert.operators.signatures import Fitting, Signature, parts_of, signature_of
 
 Backend = Literal["native", "numpy"]
@@ -50,10 +57,7 @@ class _Compiled(Captured):
     @functools.cached_property
     def _parameters(self) -> list[str]:
         """The names of the innermost function's parameters, as far as they can be found."""
-        try:
-            parameters = inspect.signature(innermost(self)).parameters.values()
-        except (TypeError, ValueError):
-            return []
+        parameters = signature_of_call(innermost(self)).parameters.values()
         return [p.name for p in parameters if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)]
 
     def _take_buffer(self, kwargs: dict[str, Any]) -> Any:
@@ -191,7 +195,12 @@ class Jitted(_Compiled):
             self._free |= captures.written_paths
             self._by_signature.setdefault(key(), captures)
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> str | tuple[Any, ...]:
+        # As a decorator, it has taken the name by which `pickle` would find the function.
+        name = getattr(self, "__qualname__", None) or ""
+        is_global = getattr(sys.modules.get(self.__module__), name, None) is self
+        if is_global and self.__module__ != "__main__":
+            return name
         return Jitted, (self.function, self.backend)
 
 

@@ -60,7 +60,7 @@ class Recording:
                 )
             # Variables of its own keep this derivative apart from any other by the same values.
             marked = [el.identity(trees.inexact(leaf)) for leaf in leaves]
-            args[k] = trees.with_leaves(ev, args[k], list(map(trees.like, leaves, marked)))
+            args[k] = trees.with_leaves(ev, args[k], map(trees.like, leaves, marked))
             self.inputs += marked
             found.append(tree)
         self.x = found[0] if isinstance(argnums, int) else trees.Tree(tuple, dict(enumerate(found)))

@@ -52,14 +52,26 @@ def parts_of(value: Any) -> dict[Any, Any] | None:
     return value if isinstance(value, dict) else None
 
 
+def with_parts(container: Any, parts: dict[Any, Any]) -> Any:
+    if isinstance(container, tuple):
+        return kinds.rebuilt_tuple(type(container), parts.values())
+    made = copy.copy(container)
+    if getattr(container, "__dict__", None) is container:  # Its entries are its attributes.
+        made.__dict__ = made
+    assign: Any = operator.setitem if isinstance(made, list | dict) else object.__setattr__
+    for key, part in parts.items():
+        assign(made, key, part)
+    return made
+
+
 def signature_of(
     value: Any, path: str, free: Collection[str] = (), within: tuple[int, ...] = ()
 ) -> Signature:
     """`free` holds the paths of containers that the function changes, which may hold anything."""
     if kinds.is_numeric_array(value):
         return Signature(np.ndarray, value.dtype.newbyteorder("="), value.shape)
-    if kinds.is_number(value):
-        return Signature(np.generic, np.asarray(value).dtype)
+    if kinds.is_number(value) or type(value) is int:
+        return Signature(np.generic, np.dtype(type(value)))
     parts = None if path in free or id(value) in within else parts_of(value)
     if parts is None:
         return Signature(type(value))
@@ -104,15 +116,8 @@ class Fitting:
             k: self.fit(x, wanted[k], trees.path_to(path, value, k), trees.path_to(name, value, k))
             for k, x in parts.items()
         }
-        if all(fitted[key] is part for key, part in parts.items()):
-            return value
-        if isinstance(value, tuple):
-            return kinds.rebuilt_tuple(type(value), fitted.values())
-        made = copy.copy(value)
-        assign: Any = operator.setitem if isinstance(made, list | dict) else object.__setattr__
-        for key, part in fitted.items():
-            assign(made, key, part)
-        return made
+        is_unchanged = all(fitted[key] is part for key, part in parts.items())
+        return value if is_unchanged else with_parts(value, fitted)
 
     def _as_floats(self, value: Any, dtype: np.dtype[Any], name: str) -> Any:
         if isinstance(value, np.ndarray):

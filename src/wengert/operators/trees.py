@@ -6,7 +6,7 @@ import collections
 import dataclasses
 import functools
 import types
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -53,19 +53,27 @@ def assemble(ev: Evaluator, kind: type, parts: dict[Any, Any]) -> Any:
     return made
 
 
-def copy_with(ev: Evaluator, node: Any, parts: dict[Any, Any]) -> Any:
-    """A container like `node`, with other parts."""
+def copy_with(
+    ev: Evaluator, node: Any, parts: dict[Any, Any], change: Callable[[Any, str], Any]
+) -> Any:
+    """A container like `node` with other parts, and `change(value, name)` for other attributes.
+
+    Those are what `__post_init__` has derived, say.
+    """
     kind = type(node)
-    if not isinstance(node, tuple | list | dict) and hasattr(node, "__dict__"):
-        # A cached property was computed from the old parts, and would hide the new ones.
-        parts = {
-            name: value
-            for name, value in ev.heap.contents(ev.heap.permanent(node, "__dict__")).items()
-            if not isinstance(getattr(kind, name, None), functools.cached_property)
-        } | parts
     made = assemble(ev, kind, parts)
     if isinstance(node, collections.defaultdict):
         made.default_factory = attributes.get(ev, node, "default_factory")
+    if not kind.__dictoffset__ or kinds.is_compiled(kind) or isinstance(node, tuple):
+        return made
+    if (own := ev.heap.permanent(node, "__dict__")) is node:  # Its entries are its attributes.
+        made.__dict__ = made
+        return made
+    for name, value in ev.heap.contents(own).items():
+        # A cached property was computed from the old parts, and would hide the new ones.
+        is_cached = isinstance(getattr(kind, name, None), functools.cached_property)
+        if name not in vars(made) and not is_cached:
+            vars(made)[name] = change(value, name)
     return made
 
 
@@ -93,7 +101,9 @@ def map_leaves(
         key: map_leaves(ev, function, part, path_to(path, node, key), in_record or is_record(node))
         for key, part in parts.items()
     }
-    return copy_with(ev, node, mapped)
+    return copy_with(
+        ev, node, mapped, lambda x, name: map_leaves(ev, function, x, f"{path}.{name}", True)
+    )
 
 
 @dataclass(frozen=True, eq=False)
@@ -210,11 +220,12 @@ def is_inert(leaf: Any) -> bool:
 
 def is_differentiable(leaf: Any, in_record: bool) -> bool:
     """Integers count as people type them, but not as fields, where they are sizes and labels."""
-    return is_numeric(leaf) and atom_kind(leaf) in ("fc" if in_record else "fciu")
-
-
-def atom_kind(leaf: Any) -> str:
-    return str((leaf.dtype if hasattr(leaf, "dtype") else np.dtype(type(leaf))).kind)
+    if type(leaf) is int:  # It may be too large to be numeric.
+        return not in_record
+    if not is_numeric(leaf):
+        return False
+    dtype = leaf.dtype if hasattr(leaf, "dtype") else np.dtype(type(leaf))
+    return dtype.kind in ("fc" if in_record else "fciu")
 
 
 def flatten(
@@ -244,7 +255,7 @@ def flatten(
 
 
 def inexact(leaf: Any) -> Atom:
-    x = atom(leaf)
+    x = atom(float(leaf) if type(leaf) is int else leaf)
     return el.convert(x, inexact_dtype(x.dtype))
 
 
@@ -264,11 +275,22 @@ def snapshot(ev: Evaluator, value: Any) -> Any:
     return map_leaves(ev, copied, value)
 
 
-def with_leaves(ev: Evaluator, value: Any, leaves: Sequence[Any]) -> Any:
-    """A snapshot with other differentiable leaves."""
-    remaining = iter(leaves)
+def with_leaves(ev: Evaluator, value: Any, leaves: Iterator[Any]) -> Any:
+    """A copy of a tree, with other leaves in place of those that `flatten` finds."""
+    successors: dict[int, Any] = {}
 
-    def replaced(leaf: Any, _: str, in_record: bool) -> Any:
-        return next(remaining) if is_differentiable(leaf, in_record) else copied(leaf)
+    def replaced(node: Any, in_record: bool) -> Any:
+        if (parts := children(ev, node)) is not None:
+            in_record |= is_record(node)
+            parts = {key: replaced(part, in_record) for key, part in parts.items()}
+            return copy_with(ev, node, parts, lambda x, _: map_leaves(ev, beside_the_fields, x))
+        successor = next(leaves) if is_differentiable(node, in_record) else copied(node)
+        if isinstance(node, Array):
+            successors[id(node)] = successor
+        return successor
 
-    return map_leaves(ev, replaced, value)
+    def beside_the_fields(leaf: Any, *_: Any) -> Any:
+        """A constant, unless it is a field's own array, as in `self.both = [self.a, self.b]`."""
+        return successors[id(leaf)] if id(leaf) in successors else copied(leaf)
+
+    return replaced(value, False)
