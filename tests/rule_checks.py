@@ -120,7 +120,8 @@ class Problem:
         tolerance = 1e-2 if self.is_single else 1e-7
         for a, e, y in zip(actual, self.difference(f), f(copies(self.x)), strict=True):
             assert np.shape(a) == np.shape(e)
-            scale = 1 + np.max(np.abs(y), initial=0)  # Differences lose digits of the value.
+            # Differences lose digits of the value.
+            scale = 1 + np.max(np.abs(y), initial=0, where=np.isfinite(y))
             np.testing.assert_allclose(a, e, rtol=tolerance, atol=tolerance * scale)
 
 

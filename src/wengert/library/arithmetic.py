@@ -23,6 +23,7 @@ from wengert.primitives.structure import reshape
 
 _FLOAT = np.dtype(np.float64)
 _SAFELY_INT64 = 9e18
+_EXACT_IN_FLOAT = 2**53
 _SINGLETONS_CONVERT = np.lib.NumpyVersion(np.__version__) < "2.4.0"  # `float(np.ones(1))`
 
 UFUNCS: dict[Any, np.ufunc] = {
@@ -41,6 +42,7 @@ IN_PLACE: dict[Any, Any] = {
     for name in "add sub mul truediv floordiv mod pow matmul and_ or_ xor lshift rshift".split()
 }
 _DIVISIONS = (operator.truediv, operator.floordiv, operator.mod, divmod)
+_COMPARISONS = (operator.lt, operator.le, operator.gt, operator.ge, operator.eq, operator.ne)
 _ON_BOOLEANS = (operator.and_, operator.or_, operator.xor)
 _MAY_OVERFLOW = {operator.add: el.add, operator.sub: el.subtract, operator.mul: el.multiply}
 
@@ -82,6 +84,8 @@ def _on_python_numbers(function: Any, *operands: Any) -> Any:
     if dtype == BOOL and function not in _ON_BOOLEANS:
         dtype = INT
     exact = values = [dynamic_atom(x, dtype) for x in operands]
+    if function in _COMPARISONS and dtype.kind in "fc":
+        _require_exact(function, [dynamic_atom(x) for x in operands])
     if dtype == INT and function is operator.pow and integers.bounds(values[1])[0] < 0:
         dtype = INT if tracer().decide(values[1] >= 0) else _FLOAT
     if function is operator.truediv:
@@ -101,6 +105,14 @@ def _on_python_numbers(function: Any, *operands: Any) -> Any:
         ordinary = el.isfinite(y) | ~el.isfinite(values[0]) | ~el.isfinite(values[1])
         require(ordinary, "a power is a finite number of its base's type", function, *values)
     return new_scalar(y, python=True)
+
+
+def _require_exact(function: Any, values: list[Atom]) -> None:
+    """Python compares an integer with a float as it is, without rounding it first."""
+    for x in values:
+        if not x.is_inexact and max(map(abs, integers.bounds(x))) > _EXACT_IN_FLOAT:
+            size = el.absolute(el.convert(x, _FLOAT))
+            require(size < _EXACT_IN_FLOAT, "a float holds an integer exactly", function, *values)
 
 
 def _require_int64(function: Any, values: list[Atom]) -> None:

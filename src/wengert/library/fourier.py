@@ -1,4 +1,4 @@
-"""`np.fft`, from one primitive: the unscaled forward transform of complex numbers."""
+"""`np.fft` and `scipy.fft`, from one primitive: the unscaled forward complex transform."""
 
 import operator
 from collections.abc import Callable
@@ -10,7 +10,7 @@ from numpy.lib.array_utils import normalize_axis_index
 
 from wengert.ir import Atom, Const
 from wengert.library.operands import atom, deliver, inexact_dtype
-from wengert.library.registry import RULES
+from wengert.library.registry import RULES, after_import
 from wengert.library.tracer import Unsupported
 from wengert.library.values import new_array
 from wengert.primitives import elementwise as el
@@ -104,7 +104,8 @@ def _many_axes(
 
 
 def _shift(direction: int, x: Any, axes: Any = None) -> Any:
-    y = atom(x)
+    if not (y := atom(x)).ndim:
+        raise ValueError("there is no axis to shift")
     for given in range(y.ndim) if axes is None else np.atleast_1d(axes):
         axis = normalize_axis_index(given, y.ndim)
         n = static(y.shape[axis])
@@ -113,6 +114,26 @@ def _shift(direction: int, x: Any, axes: Any = None) -> Any:
     return new_array(y)
 
 
+def _load_scipy() -> None:
+    import scipy.fft
+
+    def with_options(rule: Callable[..., Any]) -> Callable[..., Any]:
+        def adapted(
+            x: Any, *args: Any, overwrite_x: Any = False, workers: Any = None, **options: Any
+        ) -> Any:
+            # Neither hint changes the result. SciPy's next argument is not NumPy's `out`.
+            if len(args) > 3 or "out" in options:
+                raise Unsupported("its hints are given by position")
+            return rule(x, *args, **options)
+
+        return adapted
+
+    for name in np.fft.__all__:
+        if (rule := RULES.get(getattr(np.fft, name))) and not name.endswith("shift"):
+            RULES[getattr(scipy.fft, name)] = with_options(rule)
+
+
+after_import("scipy.fft", _load_scipy)
 for _transform in (_fft, _ifft, _rfft, _irfft, _hfft, _ihfft):
     RULES[getattr(np.fft, _transform.__name__[1:])] = partial(_one_axis, _transform)
 for _last, _others in ((_fft, _fft), (_ifft, _ifft), (_rfft, _fft), (_irfft, _ifft)):

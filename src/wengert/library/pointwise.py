@@ -49,7 +49,7 @@ def _clip(a: Any, a_min: Any = _UNSET, a_max: Any = _UNSET, out: Any = None, **o
     bounds = [x for x in (a_min, a_max) if x is not _UNSET]
     if len(bounds) == 1:
         raise TypeError("clip needs both bounds")
-    return clip(a, *bounds, out=out, **options)
+    return clip(a, *bounds, **{"out": out, **options})
 
 
 @implements(np.round, np.around, Method("round"))
@@ -75,7 +75,7 @@ def fix(x: Any, out: Any = None) -> Any:
 def nan_to_num(
     x: Any, copy: Any = True, nan: Any = 0.0, posinf: Any = None, neginf: Any = None
 ) -> Any:
-    y = as_array(x).copy("K") if copy else as_array(x)
+    y: Any = as_array(x).copy("K") if copy else as_array(x)
     if y.dtype.kind in "fc":
         largest = np.finfo(y.dtype).max
         for part in (y.real, y.imag) if y.dtype.kind == "c" else (y,):
@@ -103,7 +103,7 @@ def real_if_close(a: Any, tol: Any = 100) -> Array:
         return z
     # The values decide the dtype, so this is a guard.
     bound = tol * np.finfo(z.dtype).eps if tol > 1 else tol
-    return z.real if np.all(np.abs(z.imag) < bound) else z  # type: ignore[no-any-return]
+    return z.real if np.all(np.abs(z.imag) < bound) else z
 
 
 def _is_infinity(infinity: float, x: Any, out: Any = None) -> Any:

@@ -99,7 +99,7 @@ for _function, _rounding in ((math.floor, el.floor), (math.ceil, el.ceil)):
 
 @implements(math.trunc)
 def _trunc(x: Any, /) -> Any:
-    if not hasattr(x.python_type, "__trunc__"):
+    if not hasattr(getattr(x, "python_type", None), "__trunc__"):
         raise TypeError("it does not define __trunc__")
     return whole_number(x, el.trunc, math.trunc)
 

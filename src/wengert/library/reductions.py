@@ -47,7 +47,7 @@ from wengert.primitives.structure import (
 )
 
 Axes = tuple[int, ...]
-ABSENT = np._NoValue  # type: ignore[attr-defined]
+ABSENT = vars(np)["_NoValue"]  # What NumPy's own functions pass on for an omitted argument.
 
 
 def merged(x: Atom, axes: Axes) -> Atom:
@@ -63,12 +63,17 @@ def _product(x: Atom, axes: Axes) -> Atom:
     return Product(x.ndim - 1)(x) if x.shape[-1] else full(x.shape[:-1], 1, x.dtype)
 
 
+def _is_empty(x: Atom, axes: Axes) -> bool:
+    """Whether an axis has no entries. A run-time extent is assumed to have some, with a check."""
+    return not all(
+        integers.bounds(n)[0] > 0 or tracer().holds(as_atom(n) > 0, "an array is not empty")
+        for n in (x.shape[axis] for axis in axes)
+    )
+
+
 def _require_entries(x: Atom, axes: Axes) -> None:
-    for n in (x.shape[axis] for axis in axes):
-        if integers.bounds(n)[0] < 1 and not tracer().holds(
-            as_atom(n) > 0, "an array is not empty"
-        ):
-            raise ValueError("zero-size array to a reduction which has no identity")
+    if _is_empty(x, axes):
+        raise ValueError("zero-size array to a reduction which has no identity")
 
 
 def _extremum(largest: bool, x: Atom, axes: Axes) -> Atom:
@@ -87,7 +92,7 @@ def _extremum_of_numbers(largest: bool, x: Atom, axes: Axes) -> Atom:
 
 
 def _log_sum_exp(x: Atom, axes: Axes) -> Atom:
-    if any(x.shape[axis] == 0 for axis in axes):
+    if _is_empty(x, axes):
         return full(Sum(axes).result_type(x).shape, -np.inf, x.dtype)
     peak = el.stop_gradient(_extremum(True, x, axes))
     shifted = x - broadcast(el.select(el.isinf(peak), 0, peak), x.shape, kept_axes(x, axes))
@@ -98,7 +103,7 @@ def _log_sum_exp(x: Atom, axes: Axes) -> Atom:
 
 
 def _hypot(x: Atom, axes: Axes) -> Atom:
-    if any(x.shape[axis] == 0 for axis in axes):
+    if _is_empty(x, axes):
         return Sum(axes)(x)
     peak = el.stop_gradient(_extremum(True, el.absolute(x), axes))
     unit = el.select(el.isfinite(peak) & (peak > 0), peak, 1)  # So that no square overflows.
@@ -168,7 +173,7 @@ def reduce(
         _require_entries(x, axes)
     if ufunc not in _REDUCTIONS:
         y = _in_sequence(ufunc, x, axes, start)
-    elif start is not None and any(x.shape[k] == 0 for k in axes):
+    elif start is not None and ufunc.identity is None and _is_empty(x, axes):
         y = broadcast(start, Sum(axes).result_type(x).shape)
     else:
         y = _REDUCTIONS[ufunc](x, axes)

@@ -27,6 +27,8 @@ from wengert.primitives.control import loop
 from wengert.primitives.reductions import Argsort, CumulativeSum, Extremum, all_of
 from wengert.primitives.structure import Iota, full, positions, reshape
 
+_COUNTS_ARE_PYTHON = np.lib.NumpyVersion(np.__version__) < "2.3.0"
+
 
 def take_along(x: Atom, indices: Atom, axis: int) -> Atom:
     """`np.take_along_axis`, for indices that are in range and span the other axes."""
@@ -127,11 +129,14 @@ def unique(
     axis: Any = None,
     *,
     equal_nan: Any = True,
+    sorted: Any = True,
 ) -> Any:
     """Of equal entries, the first one stands for all, and gets the derivative."""
     array = as_array(ar)
     if axis is not None or array.dtype.kind == "c":
         raise Unsupported("only real entries are told apart, not rows")
+    if not (sorted or array.dtype.kind == "f"):
+        raise Unsupported("NumPy finds integers by hashing, in an order of its own")
     x = array.reshape(-1).atom
     order, place = Argsort(0)(x), Iota()(as_atom(x.shape[0]))
     ordered = Gather(0)(x, order)
@@ -174,5 +179,4 @@ def bincount(x: Any, /, weights: Any = None, minlength: Any = 0) -> Array:
 @implements(np.count_nonzero)
 def count_nonzero(a: Any, axis: Any = None, *, keepdims: Any = False) -> Any:
     count = np.sum(new_array(dynamic_atom(a, BOOL)), axis, keepdims=keepdims)
-    is_python = axis is None and not keepdims and type(np.count_nonzero([])) is int  # NumPy < 2.3
-    return count.item() if is_python else count
+    return count.item() if _COUNTS_ARE_PYTHON and axis is None and not keepdims else count

@@ -7,7 +7,13 @@ from typing import Any
 import numpy as np
 
 from wengert.ir import Atom
-from wengert.library.operands import as_array, dynamic_atom, inexact_dtype
+from wengert.library.operands import (
+    as_array,
+    broadcast_together,
+    common_dtype,
+    dynamic_atom,
+    inexact_dtype,
+)
 from wengert.library.registry import RULES, after_import
 from wengert.library.tracer import Unsupported
 from wengert.library.ufuncs import Formula, elementwise
@@ -78,10 +84,10 @@ def _peak(x: Array, axis: Any) -> Array:
 
 
 def _polygamma(n: Any, x: Any) -> Any:
-    order, x = np.broadcast_arrays(as_array(n), _floats(x))
-    if order.dtype.kind not in "iu" or x.dtype != np.float64:
+    order, value = broadcast_together(dynamic_atom(n), _floats(x).atom)
+    if order.dtype.kind not in "iu" or value.dtype != np.float64:
         raise Unsupported("the order is not an integer, or the argument not float64")
-    return new_array(tr.polygamma(dynamic_atom(order, x.dtype), dynamic_atom(x)))
+    return new_array(tr.polygamma(el.convert(order, value.dtype), value))
 
 
 def _logsumexp(
@@ -90,10 +96,10 @@ def _logsumexp(
     if b is None and not return_sign:
         x = _floats(a)
         return np.logaddexp.reduce(x if x.ndim else x[None], axis, keepdims=keepdims)
-    terms = _floats(np.add(a, np.zeros_like(as_array(b), bool)) if b is not None else a)
-    terms = _floats(as_array(terms, np.result_type(terms, 1.0 if b is None else b)))
+    weights = 1.0 if b is None else b
+    dtype = inexact_dtype(common_dtype(a, weights))
+    terms, weights = _floats(as_array(a, dtype)), as_array(weights, dtype)
     terms = terms if terms.ndim else terms[None]
-    weights = as_array(1 if b is None else b, terms.dtype)
     peak = _peak(as_array(np.where(weights != 0, terms, -np.inf)), axis)
     shift = np.where(np.isfinite(peak), peak, 0)
     powers = np.exp(terms - shift)
@@ -107,13 +113,13 @@ def _logsumexp(
 
 
 def _softmax(x: Any, axis: Any = None) -> Any:
-    x = _floats(x)
+    x = as_array(x)
     powers = np.exp(x - _peak(x, axis))
     return powers / np.sum(powers, axis, keepdims=True)
 
 
 def _log_softmax(x: Any, axis: Any = None) -> Any:
-    x = _floats(x)
+    x = as_array(x)
     peak = _peak(x, axis)
     shifted = x - np.where(np.isfinite(peak), peak, 0)
     return shifted - np.log(np.sum(np.exp(shifted), axis, keepdims=True))

@@ -128,11 +128,21 @@ def _real_only(formula: Formula) -> Formula:
     def checked(*operands: Atom) -> Atom | Sequence[Atom]:
         if operands[0].is_complex:
             raise Unsupported("complex numbers have no order to differentiate by")
-        if len({x.dtype for x in operands}) > 1:
-            raise Unsupported("signed and unsigned 64-bit integers are mixed")
         return formula(*operands)
 
     return checked
+
+
+def _comparison(primitive: Callable[[Atom, Atom], Atom]) -> Formula:
+    def compare(a: Atom, b: Atom) -> Atom:
+        if a.dtype == b.dtype:
+            return primitive(a, b)
+        # No integer dtype holds both int64 and uint64. A negative one settles it by its sign.
+        by_sign = primitive(*(el.convert(x >= 0, INT) for x in (a, b)))
+        by_size = primitive(el.convert(a, np.uint64), el.convert(b, np.uint64))
+        return el.select((a < 0) | (b < 0), by_sign, by_size)
+
+    return compare
 
 
 def _on_floats(primitive: Formula) -> Formula:
@@ -188,9 +198,15 @@ def _modf(x: Atom) -> tuple[Atom, Atom]:
     return el.fmod(el.select(el.isinf(x), el.sign(x), x), 1), el.trunc(x)
 
 
-_LOG2 = math.log(2)
+def _logaddexp2(a: Atom, b: Atom) -> Atom:
+    a, b = (el.convert(x, np.result_type(x.dtype, np.float32)) for x in (a, b))
+    high, low = el.select(a < b, b, a), el.select(a < b, a, b)  # Not `maximum`: there is no kink.
+    gap = el.select(el.isinf(a) & el.equal(a, b), 0, low - high)
+    return high + tr.log1p(tr.exp2(gap)) / math.log(2)
+
+
 for _name in (
-    "add subtract multiply divide negative absolute equal not_equal invert bitwise_and bitwise_or "
+    "add subtract multiply divide negative absolute invert bitwise_and bitwise_or "
     "bitwise_xor left_shift right_shift floor_divide remainder fmod copysign nextafter signbit "
     "sqrt cbrt hypot exp exp2 expm1 log log2 log10 log1p logaddexp sin cos tan arcsin arccos "
     "arctan arctan2 sinh cosh tanh arcsinh arccosh arctanh"
@@ -216,10 +232,12 @@ _FORMULAS: dict[np.ufunc, Formula] = {
     np.minimum: _real_only(el.minimum),
     np.fmax: _real_only(_skipping_nan(el.maximum)),
     np.fmin: _real_only(_skipping_nan(el.minimum)),
-    np.less: _real_only(el.less),
-    np.less_equal: _real_only(el.less_equal),
-    np.greater: _real_only(lambda a, b: a > b),
-    np.greater_equal: _real_only(lambda a, b: a >= b),
+    np.less: _real_only(_comparison(el.less)),
+    np.less_equal: _real_only(_comparison(el.less_equal)),
+    np.greater: _real_only(_comparison(lambda a, b: a > b)),
+    np.greater_equal: _real_only(_comparison(lambda a, b: a >= b)),
+    np.equal: _comparison(el.equal),
+    np.not_equal: _comparison(el.not_equal),
     np.logical_and: _logical(el.bitwise_and),
     np.logical_or: _logical(el.bitwise_or),
     np.logical_xor: _logical(el.bitwise_xor),
@@ -230,7 +248,7 @@ _FORMULAS: dict[np.ufunc, Formula] = {
     np.heaviside: _heaviside,
     np.ldexp: ldexp,
     np.frexp: frexp,
-    np.logaddexp2: lambda a, b: tr.logaddexp(a * _LOG2, b * _LOG2) / _LOG2,
+    np.logaddexp2: _logaddexp2,
     **dict.fromkeys((np.deg2rad, np.radians), lambda x: x * (math.pi / 180)),
     **dict.fromkeys((np.rad2deg, np.degrees), lambda x: x * (180 / math.pi)),
 }
