@@ -3,6 +3,7 @@
 import dis
 import operator
 import sys
+import types
 from collections.abc import Iterator
 from types import CodeType
 from typing import Any, NamedTuple
@@ -44,14 +45,19 @@ class Decoded(NamedTuple):
     local_names: list[str]
 
 
+LAZY_IMPORT: Any = getattr(types, "LazyImportType", None)
+"""What stands in a module's globals until a lazily imported name is first used."""
+
+
 class UnknownBytecode(Exception):
     """Code that the evaluator leaves to Python, such as a coroutine."""
 
 
 def decode(code: CodeType) -> Decoded:
     if sys.implementation.name != "cpython" or not OLDEST <= _VERSION <= NEWEST:
+        python = f"{sys.implementation.name} {sys.version.split()[0]}"
         raise TraceError(
-            f"wengert cannot read the bytecode of {sys.implementation.name} {sys.version.split()[0]}",
+            f"wengert cannot read the bytecode of {python}",
             fix="use CPython {}.{} to {}.{}, or a newer wengert".format(*OLDEST, *NEWEST),
         )
     instructions: list[Instruction] = []
@@ -61,7 +67,7 @@ def decode(code: CodeType) -> Decoded:
     for raw in dis.get_instructions(code):
         line = (raw.positions and raw.positions.lineno) or line
         first_at[raw.offset] = len(instructions)
-        for parts in _translate(raw, code):
+        for parts in translate(raw, code):
             instructions.append(Instruction(*parts)._replace(line=line))
             offsets.append(raw.offset)
     handlers: list[Handler | None] = [None] * len(instructions)
@@ -77,8 +83,23 @@ def decode(code: CodeType) -> Decoded:
     return Decoded(resolved, handlers, [*code.co_varnames, *cells, *code.co_freevars])
 
 
-_IGNORED = {"NOP", "RESUME", "PRECALL", "EXTENDED_ARG", "CACHE", "NOT_TAKEN", "COPY_FREE_VARS",
-            "SETUP_ANNOTATIONS"}  # fmt: skip
+LEFT_TO_PYTHON = {
+    # Coroutines.
+    "GET_AITER", "GET_ANEXT", "GET_AWAITABLE", "BEFORE_ASYNC_WITH", "END_ASYNC_FOR",
+    "ASYNC_GEN_WRAP", "INTRINSIC_ASYNC_GEN_WRAP",
+    # `except*`.
+    "CHECK_EG_MATCH", "PREP_RERAISE_STAR", "INTRINSIC_PREP_RERAISE_STAR",
+    # Declarations of type parameters and aliases. Calling a generic function needs none of them.
+    "INTRINSIC_TYPEVAR", "INTRINSIC_PARAMSPEC", "INTRINSIC_TYPEVARTUPLE", "INTRINSIC_TYPEALIAS",
+    "INTRINSIC_SUBSCRIPT_GENERIC", "INTRINSIC_TYPEVAR_WITH_BOUND",
+    "INTRINSIC_TYPEVAR_WITH_CONSTRAINTS", "INTRINSIC_SET_FUNCTION_TYPE_PARAMS",
+    "INTRINSIC_SET_TYPEPARAM_DEFAULT",
+    # Template strings, and the echo of the interactive prompt.
+    "BUILD_TEMPLATE", "BUILD_INTERPOLATION", "PRINT_EXPR", "INTRINSIC_PRINT",
+}  # fmt: skip
+"""A function that uses one of these is called like compiled code: it has no derivative."""
+
+_IGNORED = {"NOP", "RESUME", "PRECALL", "EXTENDED_ARG", "CACHE", "NOT_TAKEN", "COPY_FREE_VARS"}
 _BY_ARG = {
     "LOAD_FAST": "load", "LOAD_FAST_CHECK": "load", "LOAD_FAST_BORROW": "load",
     "LOAD_CLOSURE": "load", "LOAD_FAST_AND_CLEAR": "load_and_clear", "STORE_FAST": "store",
@@ -92,7 +113,8 @@ _BY_ARG = {
     "CHECK_EXC_MATCH": "match_exception", "WITH_EXCEPT_START": "exit_with_exception",
     "LOAD_LOCALS": "load_namespace", "MATCH_KEYS": "match_keys", "MATCH_CLASS": "match_class",
     "MATCH_MAPPING": "match_mapping", "MATCH_SEQUENCE": "match_sequence",
-    "DICT_MERGE": "merge_keywords",
+    "DICT_MERGE": "merge_keywords", "SETUP_ANNOTATIONS": "begin_annotations",
+    "INTRINSIC_IMPORT_STAR": "import_all",
 }  # fmt: skip
 _BY_VALUE = {
     "LOAD_CONST": "const", "LOAD_SMALL_INT": "const", "STORE_GLOBAL": "store_global",
@@ -116,7 +138,8 @@ _SYMBOLS = {
     "<": "lt", "<=": "le", ">": "gt", ">=": "ge", "==": "eq", "!=": "ne", "[]": "getitem",
 }  # fmt: skip
 _CONVERSIONS = (None, str, repr, ascii)
-_FUNCTION_PARTS = {1: "__defaults__", 2: "__kwdefaults__", 4: None, 8: "__closure__", 16: None}
+_FUNCTION_PARTS = {1: "__defaults__", 2: "__kwdefaults__", 4: "__annotations__", 8: "__closure__",
+                   16: "__annotate__"}  # fmt: skip
 
 
 def _operator(symbol: str) -> Any:
@@ -125,9 +148,10 @@ def _operator(symbol: str) -> Any:
     return getattr(operator, "i" + _SYMBOLS[symbol[:-1]].rstrip("_"))
 
 
-def _translate(raw: dis.Instruction, code: CodeType) -> Iterator[tuple[Any, ...]]:
+def translate(raw: dis.Instruction, code: CodeType) -> Iterator[tuple[Any, ...]]:
+    """The name, argument and jump offset of each of our instructions that stand for this one."""
     name, arg, value = raw.opname, raw.arg or 0, raw.argval
-    name = raw.argrepr if name == "CALL_INTRINSIC_1" else name
+    name = raw.argrepr if name.startswith("CALL_INTRINSIC") else name
     if name in _BY_ARG:
         yield _BY_ARG[name], arg
     elif name in _BY_VALUE:
@@ -190,16 +214,18 @@ def _compound(raw: dis.Instruction, name: str, code: CodeType) -> Iterator[tuple
             yield from steps if _VERSION >= (3, 13) else reversed(steps)
         case "LOAD_ATTR" | "LOAD_METHOD":
             is_method = name == "LOAD_METHOD" or (_VERSION >= (3, 12) and bool(arg & 1))
-            yield from [("get_attribute", value), *[pad] * is_method]
+            yield "get_attribute", value
+            if is_method:
+                yield pad
         case "LOAD_SUPER_ATTR":
             yield from [("call_super", bool(arg & 2)), ("get_attribute", value), *[pad] * (arg & 1)]
         case "DELETE_ATTR":
             yield from [("const", value), ("apply", (delattr, 2)), ("pop", 1)]
         case "LOAD_SPECIAL":
-            yield from [("get_attribute", raw.argrepr), pad]
+            yield from [("get_context_method", raw.argrepr), pad]
         case "BEFORE_WITH":
-            yield from [("copy", 1), ("get_attribute", "__exit__"), ("swap", 2)]
-            yield from [("get_attribute", "__enter__"), pad, ("call", 0)]
+            yield from [("copy", 1), ("get_context_method", "__exit__"), ("swap", 2)]
+            yield from [("get_context_method", "__enter__"), pad, ("call", 0)]
         case "BINARY_OP":
             yield "apply", (_operator(raw.argrepr), 2)
         case "COMPARE_OP":
@@ -211,11 +237,13 @@ def _compound(raw: dis.Instruction, name: str, code: CodeType) -> Iterator[tuple
                 ("swap", 2),
                 ("apply", (operator.is_ if name == "IS_OP" else operator.contains, 2)),
             ]
-            yield from [("apply", (operator.not_, 1))] * arg
+            if arg:
+                yield "apply", (operator.not_, 1)
         case "BINARY_SLICE":
             yield from [("build_slice", 2), ("apply", (operator.getitem, 2))]
         case "STORE_SUBSCR" | "STORE_SLICE":
-            yield from [("build_slice", 2)] * (name == "STORE_SLICE")
+            if name == "STORE_SLICE":
+                yield "build_slice", 2
             yield from [("swap", 2), ("swap", 3), ("apply", (operator.setitem, 3)), ("pop", 1)]
         case "DELETE_SUBSCR":
             yield from [("apply", (operator.delitem, 2)), ("pop", 1)]
@@ -232,24 +260,32 @@ def _compound(raw: dis.Instruction, name: str, code: CodeType) -> Iterator[tuple
         case "KW_NAMES":
             yield from [("const", code.co_consts[arg]), ("keywords",)]
         case "CALL" | "CALL_KW":
-            yield from [*[("keywords",)] * (name == "CALL_KW"), ("call", arg)]
+            if name == "CALL_KW":
+                yield ("keywords",)
+            yield "call", arg
         case "CALL_FUNCTION_EX":
-            yield from [*[pad] * (_VERSION < (3, 14) and not arg & 1), ("call_unpacked",)]
+            if _VERSION < (3, 14) and not arg & 1:
+                yield pad  # In place of the keywords.
+            yield ("call_unpacked",)
         case "MAKE_FUNCTION":
             yield ("make_function",)
             for bit in (8, 4, 2, 1):
-                yield from [("set_function_part", _FUNCTION_PARTS[bit])] * bool(arg & bit)
+                if arg & bit:
+                    yield "set_function_part", _FUNCTION_PARTS[bit]
         case "SET_FUNCTION_ATTRIBUTE":
             yield "set_function_part", _FUNCTION_PARTS[arg]
         case "CONVERT_VALUE":
             yield "apply", (_CONVERSIONS[arg], 1)
         case "FORMAT_VALUE":
-            yield from [] if arg & 4 else [("const", "")]
+            if not arg & 4:
+                yield "const", ""
             if arg & 3:
                 yield from [("swap", 2), ("apply", (_CONVERSIONS[arg & 3], 1)), ("swap", 2)]
             yield "apply", (format, 2)
         case "IMPORT_NAME":
             yield "import", value
+        case "IMPORT_STAR":
+            yield from [("import_all",), ("pop", 1)]
         case "INTRINSIC_STOPITERATION_ERROR":
             pass
         case _:

@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-import collections
-import contextlib
+import builtins
 import dataclasses
 import functools
 import logging
@@ -18,11 +17,22 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from wengert.capture import attributes, containers, kinds, objects, opaque
-from wengert.capture.builtins import BUILTINS
+from wengert.capture import (
+    attributes,
+    comparisons,
+    containers,
+    conversions,
+    copies,  # noqa: F401  (It fills the table, as `sequences` does.)
+    kinds,
+    objects,
+    opaque,
+    sequences,  # noqa: F401
+    standard_library,
+)
+from wengert.capture.builtins import BUILTINS, CLOSURES
 from wengert.capture.bytecode import MISSING, UnknownBytecode
 from wengert.capture.flow import analysed
-from wengert.capture.iteration import Iteration, Range
+from wengert.capture.iteration import Iteration
 from wengert.capture.opaque import Nature
 from wengert.errors import TraceError
 from wengert.ir import current
@@ -33,33 +43,24 @@ if TYPE_CHECKING:
     from wengert.capture.evaluator import Evaluator
 
 NATIVE: set[Any] = {
-    slice, property, classmethod, staticmethod, issubclass, functools.partial, functools.wraps,
-    functools.update_wrapper, functools.lru_cache, functools.cache, functools.cached_property,
-    collections.namedtuple, dataclasses.dataclass, dataclasses.field, dataclasses.fields,
-    dataclasses.is_dataclass, operator.itemgetter, operator.attrgetter, contextlib.contextmanager,
-    types.MethodType, typing.cast, object.__init__, object.__init_subclass__, compile,
+    slice, property, classmethod, staticmethod, issubclass, functools.cached_property,
+    functools.singledispatch, dataclasses.field, operator.itemgetter,
+    operator.attrgetter, operator.methodcaller, types.MethodType, typing.cast, object.__init__,
+    object.__init_subclass__, compile,
 }  # fmt: skip
 """Functions that only put their arguments into a new object, and so can simply be called."""
 
 _PURE_PACKAGES = {
-    "math",
-    "cmath",
-    "builtins",
-    "re",
-    "string",
-    "struct",
-    "_struct",
-    "_operator",
-    "fractions",
-    "decimal",
-    "_bisect",
-    "textwrap",
-}
+    "math", "cmath", "re", "string", "struct", "_struct", "_operator", "fractions", "decimal",
+    "textwrap", "_statistics", "_math_integer",
+}  # fmt: skip
+_PURE_BUILTINS = [getattr(builtins, name) for name in ("bin", "chr", "hex", "oct", "ord")]
 _IMPURE_NAMES = re.compile(
-    r"open|input|breakpoint|rand|rvs|load|save|dump|genfromtxt|fromfile|tofile|memmap|^set|\.io\."
+    r"open|input|breakpoint|rand|rvs|load|save|dump|genfromtxt|fromfile|tofile|memmap|^set(?!diff|xor)|\.io\."
 )
+_CALLBACKS = (types.FunctionType, types.MethodType, functools.partial)
 _LOGGING = {"debug", "info", "warning", "error", "critical", "exception", "log"}
-_CACHED = type(functools.cache(len))
+_GETTERS = (operator.itemgetter, operator.attrgetter, operator.methodcaller)
 
 
 def dispatch(
@@ -67,10 +68,7 @@ def dispatch(
 ) -> Any:
     kind = type(function)
     if kind is functools.partial:
-        bound, keywords, inner = (
-            ev.heap.permanent(function, name) for name in ("args", "keywords", "func")
-        )
-        return ev.call(inner, [*bound, *args], {**ev.heap.contents(keywords), **kwargs}, discards)
+        return ev.call(*standard_library.opened_partial(ev, function, args, kwargs), discards)
     if kind is types.MethodType or (
         kind in kinds.BUILTIN_METHODS and not isinstance(function.__self__, types.ModuleType | None)
     ):
@@ -90,14 +88,19 @@ def dispatch(
         return _descriptor(ev, function, args, kwargs, discards)
     if isinstance(function, type):
         return _instantiate(ev, function, args, kwargs)
-    if kind is _CACHED and not ev.is_plain((*args, *kwargs.values())):
-        return ev.call(ev.heap.known(function.__wrapped__, function.__name__), args, kwargs)
-    if kind in (operator.itemgetter, operator.attrgetter):
+    if kind is standard_library.CACHED:
+        return standard_library.call_cached(ev, function, args, kwargs)
+    if kind in _GETTERS:
         return _getter(ev, function, *args)
-    if kind is not types.FunctionType and (method := attributes.special(ev, function, "__call__")):
+    if kind is types.FunctionType:
+        if handler := CLOSURES.get(function.__code__):
+            return handler(ev, function, *args, **kwargs)
+    elif kind is staticmethod:
+        return ev.call(ev.heap.permanent(function, "__func__"), args, kwargs, discards)
+    elif method := attributes.special(ev, function, "__call__"):
         return ev.call(method, args, kwargs)
     if not ev.call(callable, [function]):
-        raise TypeError(f"'{kinds.type_of(function).__name__}' object is not callable")
+        raise TypeError(f"'{kinds.name_of(kinds.type_of(function))}' object is not callable")
     if kinds.is_numerical(function) or isinstance(function, np.ufunc):
         return numerical(ev, function, args, kwargs)
     if kind is types.FunctionType and not kinds.is_unreadable(function) and _is_readable(function):
@@ -124,6 +127,8 @@ def _bound(
     if isinstance(method, types.MethodType):
         return ev.call(method.__func__, [receiver, *args], kwargs, discards)
     if isinstance(receiver, type):  # `object.__new__`, `dict.fromkeys`
+        if handler := BUILTINS.get(method):
+            return handler(ev, *args, **kwargs)
         if name == "__new__" and kinds.is_transparent(args[0]):
             rest = [objects.as_list(ev, x) for x in args[1:2]] if receiver is tuple else []
             return ev.heap.new_instance(method(args[0], *rest))
@@ -143,6 +148,8 @@ def _method(
     """A method of a traced array or of a foreign object."""
     kind, name = kinds.type_of(args[0]), method.__name__
     if isinstance(args[0], Traced):
+        if name == "as_integer_ratio":  # Integers, but not constant between jumps.
+            return opaque.call(ev, getattr(kind, name), args, kwargs, Nature.PURE)
         return by_rule(ev, method, args, kwargs)
     if _is_generator(kind):
         nature = Nature.DRAW
@@ -166,11 +173,36 @@ def _descriptor(
     receiver = args[0]
     if isinstance(receiver, Traced) or ev.is_foreign(receiver):
         return _method(ev, Method(method.__name__), args, kwargs, discards)
-    if isinstance(receiver, kinds.CONTAINERS):
-        return containers.call_method(ev, method, args, kwargs)
+    name = method.__name__
     if isinstance(receiver, (np.ufunc, *kinds.VALUES)):
         return _on_plain_values(ev, method, args, kwargs)
-    return method(*args, **kwargs)
+    if name in comparisons.OPERATORS and len(args) == 2:
+        found = comparisons.compare(ev, comparisons.OPERATORS[name], *args)
+        if found is not NotImplemented:
+            return found
+    if name in ("__repr__", "__str__", "__format__"):
+        return opaque.call(ev, method, args, kwargs, Nature.TEXT)
+    if name == "__call__":
+        call = _construct if isinstance(receiver, type) else type(ev).call
+        return call(ev, receiver, args[1:], kwargs)
+    if name in ("__setattr__", "__delattr__"):
+        return attributes.assign_plainly(ev, *args)
+    if name == "__getattribute__" and not isinstance(receiver, type):
+        return attributes.get_plainly(ev, *args)
+    if isinstance(receiver, (tuple, *kinds.CONTAINERS)):
+        return containers.call_method(ev, method, args, kwargs)
+    if isinstance(receiver, types.SimpleNamespace) and name == "__init__":
+        return ev.call(dict.update, [ev.heap.permanent(receiver, "__dict__"), *args[1:]], kwargs)
+    if isinstance(receiver, property) and name in ("__get__", "__set__"):
+        accessor = ev.heap.permanent(receiver, "fget" if name == "__get__" else "fset")
+        return ev.call(accessor, args[1:2] if name == "__get__" else args[1:])
+    if not ev.is_old(receiver) or name in _NEVER_CHANGE or isinstance(receiver, property):
+        ev.heap.pin_identity(receiver)
+        return method(*args, **kwargs)
+    return opaque.call(ev, method, args, kwargs, Nature.UNKNOWN, discards=discards)
+
+
+_NEVER_CHANGE = {"__get__", "__hash__", "__or__", "mro", "__eq__", "__ne__"}
 
 
 def _on_plain_values(
@@ -183,14 +215,23 @@ def _on_plain_values(
 
 
 def _getter(ev: Evaluator, getter: Any, thing: Any) -> Any:
-    def get(key: Any) -> Any:
-        if isinstance(getter, operator.itemgetter):
-            return containers.get_item(ev, thing, key)
-        return functools.reduce(functools.partial(attributes.get, ev), key.split("."), thing)
-
+    """An `itemgetter`, `attrgetter` or `methodcaller`. Only pickling tells what it holds."""
     ev.heap.pin_identity(getter)
-    found = tuple(map(get, getter.__reduce__()[1]))
-    return found[0] if len(found) == 1 else found
+    maker, held = getter.__reduce__()
+    options = {}
+    if isinstance(maker, functools.partial):
+        held, options = (*maker.args, *held), maker.keywords
+    if ev.is_old(getter):
+        held = ev.heap.known(held, "a getter's arguments")
+        options = {key: ev.heap.known(value, key) for key, value in options.items()}
+    if isinstance(getter, operator.methodcaller):
+        return ev.call(attributes.get(ev, thing, held[0]), held[1:], options)
+    if isinstance(getter, operator.itemgetter):
+        found = [containers.get_item(ev, thing, key) for key in held]
+    else:
+        get = functools.partial(attributes.get, ev)
+        found = [functools.reduce(get, path.split("."), thing) for path in held]
+    return found[0] if len(found) == 1 else tuple(found)
 
 
 def _instantiate(ev: Evaluator, cls: type, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
@@ -207,13 +248,13 @@ def _instantiate(ev: Evaluator, cls: type, args: Sequence[Any], kwargs: dict[str
 
 def _construct(ev: Evaluator, cls: type, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
     new = attributes.lookup(ev, cls, "__new__")
-    if isinstance(new, staticmethod):
+    if not isinstance(new, types.BuiltinFunctionType):
         instance = ev.call(attributes.get(ev, cls, "__new__"), [cls, *args], kwargs)
-    elif cls.__new__ is tuple.__new__:
-        instance = tuple.__new__(cls, objects.as_list(ev, *args))
+    elif new is tuple.__new__:
+        instance = kinds.rebuilt_tuple(cls, objects.as_list(ev, *args))
     else:
         given = args if issubclass(cls, BaseException) else ()
-        instance = ev.heap.new_instance(cls.__new__(cls, *given))
+        instance = ev.heap.new_instance(new(cls, *given))
     if isinstance(instance, cls):
         initialise = attributes.lookup(ev, cls, "__init__")
         if initialise is not object.__init__:
@@ -223,38 +264,21 @@ def _construct(ev: Evaluator, cls: type, args: Sequence[Any], kwargs: dict[str, 
     return instance
 
 
-def _resolved(ev: Evaluator, x: Any) -> Any:
-    if isinstance(x, Range):
-        return x.plain()
-    return (
-        objects.as_list(ev, x)
-        if isinstance(x, collections.deque) and not ev.is_foreign(x)
-        else ev.heap.resolved(x)
-    )
-
-
 def by_rule(ev: Evaluator, function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
-    args = [_resolved(ev, x) for x in args]
-    kwargs = {key: _resolved(ev, x) for key, x in kwargs.items()}
+    if (found := conversions.overridden(ev, function, args, kwargs)) is not NotImplemented:
+        return found
+    if getattr(function, "__module__", None) in ("math", "cmath"):
+        args = [conversions.for_math(ev, function, x) for x in args]
+    else:
+        args = [conversions.for_numpy(ev, x) for x in args]
+    kwargs = {key: conversions.for_numpy(ev, x) for key, x in kwargs.items()}
     if ev.is_plain((*args, *kwargs.values())) and function not in _FILLS:
         with np.errstate(all="ignore"):
             return ev.wrapped(function(*args, **kwargs))
-    for k, x in enumerate(args):
-        if not isinstance(x, (Traced, list, tuple, *kinds.VALUES, *kinds.SINGLETONS)):
-            args[k] = _as_numbers(ev, function, x)
     return ev.wrapped(registry.call(function, args, kwargs))
 
 
 _FILLS = {np.zeros, np.ones, np.empty, np.full}  # Their rules store one number, not an array.
-
-
-def _as_numbers(ev: Evaluator, function: Any, x: Any) -> Any:
-    """What a user's object gives when `math` or NumPy converts it."""
-    names = ("__float__",) if kinds.package_of(function) in ("math", "cmath") else ("__array__",)
-    for name in names:
-        if method := attributes.special(ev, x, name):
-            return ev.call(method, [])
-    return objects.as_list(ev, x) if isinstance(x, Iteration) and function is np.fromiter else x
 
 
 def numerical(
@@ -262,18 +286,20 @@ def numerical(
 ) -> Any:
     """A function of NumPy or SciPy that no rule covers."""
     label = opaque.label_of(function)
-    if _IMPURE_NAMES.search(f"{getattr(function, '__name__', '')} {label}") and not label.endswith(
-        "default_rng"
-    ):
+    is_impure = _IMPURE_NAMES.search(f"{getattr(function, '__name__', '')} {label}")
+    if is_impure and not label.endswith("default_rng"):
         return opaque.call(ev, function, args, kwargs, Nature.UNKNOWN)
+    if (found := conversions.overridden(ev, function, args, kwargs)) is not NotImplemented:
+        return found
     given = (*args, *kwargs.values())
-    calls_back = any(
-        isinstance(x, types.FunctionType | types.MethodType | functools.partial) for x in given
-    )
-    is_numpy = kinds.package_of(function) == "numpy"
-    if (is_numpy and (calls_back or ev.holds_own_objects(given))) or (
-        ev.is_any_active(given) and not calls_back
-    ):
+    calls_back = any(isinstance(x, _CALLBACKS) for x in given)
+    if kinds.package_of(function) == "numpy":
+        has_objects = ev.holds_own_objects(given) or any(map(kinds.is_followed, given))
+        is_worth_following = calls_back or has_objects or ev.is_any_active(given)
+    else:  # SciPy hands its callbacks to compiled code.
+        is_worth_following = not calls_back and ev.is_any_active(given)
+    # NumPy refuses an iterator before it reaches the Python that would be followed.
+    if is_worth_following and not any(isinstance(x, Iteration) for x in given):
         found = _try_interpreting(ev, function, args, kwargs)
         if found is not MISSING:
             return found
@@ -289,13 +315,13 @@ def _try_interpreting(
     try:
         if isinstance(inner, types.FunctionType) and _is_readable(inner):
             with ev.inside(opaque.label_of(function)):
-                return ev.interpret(
-                    inner if inner is function else ev.heap.known(inner, ""), args, kwargs
-                )
+                known = inner if inner is function else ev.heap.known(inner, "")
+                return ev.interpret(known, args, kwargs)
         if isinstance(inner, type) and kinds.is_transparent(inner):
             return _construct(ev, inner, args, kwargs)
     except Exception as error:
-        if isinstance(error, TraceError) and error.location not in (None, location):
+        is_elsewhere = isinstance(error, TraceError) and error.location not in (None, location)
+        if is_elsewhere or hasattr(error, "_wengert_location"):
             raise  # From the user's own code, which the library called.
     return MISSING
 
@@ -304,16 +330,9 @@ def _compiled(
     ev: Evaluator, function: Any, args: Sequence[Any], kwargs: dict[str, Any], discards: bool
 ) -> Any:
     package, name = kinds.package_of(function), getattr(function, "__name__", "")
-    if type(function) is _CACHED:  # With plain arguments, its cache does what it is there for.
-        ev.heap.pin_identity(function)
-        return opaque.call(ev, function, args, kwargs, Nature.QUERY)
     if function is warnings.warn or (package == "logging" and name in _LOGGING):
         return opaque.call(ev, function, args, kwargs, Nature.REPORT)
-    if (
-        package in _PURE_PACKAGES
-        and isinstance(name, str)
-        and name
-        and not _IMPURE_NAMES.search(name)
-    ):
+    is_pure = package in _PURE_PACKAGES and not _IMPURE_NAMES.search(str(name))
+    if is_pure or any(function is pure for pure in _PURE_BUILTINS):
         return _on_plain_values(ev, function, args, kwargs)
     return opaque.call(ev, function, args, kwargs, Nature.UNKNOWN, discards=discards)

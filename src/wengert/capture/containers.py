@@ -3,12 +3,21 @@
 from __future__ import annotations
 
 import collections
+import functools
 import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, KeysView, Sequence
 from typing import TYPE_CHECKING, Any
 
-from wengert.capture import collectors, kinds, objects, opaque
-from wengert.capture.attributes import special
+from wengert.capture import (
+    attributes,
+    collectors,
+    comparisons,
+    conversions,
+    forms,
+    kinds,
+    objects,
+    opaque,
+)
 from wengert.capture.bytecode import MISSING
 from wengert.capture.iteration import Range
 from wengert.ir import emit
@@ -23,8 +32,29 @@ if TYPE_CHECKING:
 _ONLY_READ = {
     "copy", "count", "index", "keys", "values", "items", "union", "intersection", "difference",
     "symmetric_difference", "issubset", "issuperset", "isdisjoint", "__len__", "__iter__",
-    "__contains__", "__repr__", "__eq__", "__reversed__", "__reduce_ex__",
+    "__contains__", "__reversed__", "__add__", "__mul__", "__rmul__", "__or__", "__ror__",
+    "__and__", "__sub__", "__xor__",
 }  # fmt: skip
+_TAKE_A_KEY = {"add", "pop", "remove", "discard", "move_to_end", "__contains__"}
+_TAKE_ITEMS = {"extend", "extendleft", "__init__", "__iadd__"}
+
+
+def items(container: Any) -> Sequence[Any]:
+    """What a real container holds, with no call of any method that a subclass has replaced."""
+    if type(container) in (list, tuple):
+        return container  # type: ignore[no-any-return]
+    base: Any = kinds.compiled_base(type(container))
+    return list(base.__iter__(container))
+
+
+def entries(ev: Evaluator, mapping: Any) -> dict[Any, Any]:
+    """The same for a dict, which may be from outside."""
+    contents = ev.heap.contents(mapping)
+    return {key: dict.__getitem__(contents, key) for key in items(contents)}
+
+
+def as_keys(ev: Evaluator, iterable: Any) -> list[Any]:
+    return [as_key(ev, x) for x in objects.as_list(ev, iterable)]
 
 
 def as_key(ev: Evaluator, key: Any) -> Any:
@@ -50,17 +80,17 @@ def as_key(ev: Evaluator, key: Any) -> Any:
 def _array_index(ev: Evaluator, index: Any) -> Any:
     if isinstance(index, tuple):
         return tuple(_array_index(ev, part) for part in index)
-    return index.plain() if isinstance(index, Range) else ev.heap.resolved(index)
+    return conversions.for_numpy(ev, objects.as_index(ev, index))
 
 
 def get_item(ev: Evaluator, thing: Any, index: Any) -> Any:
     if isinstance(thing, Traced):
         return ev.wrapped(registry.call(operator.getitem, [thing, _array_index(ev, index)], {}))
-    if isinstance(thing, type):
-        return thing[index]  # type: ignore[index]
+    if isinstance(thing, type) and not kinds.is_users(type(thing)):
+        return thing[as_key(ev, index)]  # type: ignore[index]
     if ev.is_foreign(thing):
         return opaque.call(ev, operator.getitem, [thing, index], {}, opaque.Nature.PURE)
-    if method := special(ev, thing, "__getitem__"):
+    if method := attributes.special(ev, thing, "__getitem__"):
         return ev.call(method, [index])
     return _get_plainly(ev, thing, index)
 
@@ -68,14 +98,19 @@ def get_item(ev: Evaluator, thing: Any, index: Any) -> Any:
 def _get_plainly(ev: Evaluator, thing: Any, index: Any) -> Any:
     if isinstance(thing, dict):
         return _get_entry(ev, thing, as_key(ev, index))
-    if isinstance(thing, list) and type(index) is int and 0 <= index < len(thing):
+    if isinstance(thing, list) and type(index) is int and 0 <= index < list.__len__(thing):
         ev.heap.note_read(thing)
         return ev.heap.load(thing, index)
-    items = ev.heap.contents(thing) if isinstance(thing, kinds.CONTAINERS) else thing
-    if isinstance(index, Scalar) and isinstance(items, list | tuple) and index.dtype.kind in "iu":
-        if at := objects.stacked(items, fewest=1):
-            return at(index)
-    found = (items.plain() if isinstance(items, Range) else items)[as_key(ev, index)]
+    index = objects.as_index(ev, index)
+    if isinstance(thing, Range):
+        thing = thing.plain()
+    elif isinstance(thing, list | tuple | collections.deque):
+        thing = ev.heap.contents(thing)
+        if isinstance(index, Scalar) and index.dtype.kind in "iu":
+            if at := objects.stacked(items(thing), fewest=1):
+                return at(index)
+    lookup = getattr(kinds.compiled_base(type(thing)), "__getitem__", operator.getitem)
+    found = lookup(thing, as_key(ev, index))
     return ev.heap.born(found) if isinstance(index, slice) else ev.wrapped(found, deep=False)
 
 
@@ -83,11 +118,12 @@ def _get_entry(ev: Evaluator, mapping: Any, key: Any) -> Any:
     value = ev.heap.load(mapping, key)
     if value is not MISSING:
         return value
-    if method := special(ev, mapping, "__missing__"):
+    if method := attributes.special(ev, mapping, "__missing__"):
         return ev.call(method, [key])
-    if isinstance(mapping, collections.defaultdict) and mapping.default_factory:
+    if isinstance(mapping, collections.defaultdict):
         factory = ev.heap.load(mapping, vars(collections.defaultdict)["default_factory"])
-        return _set_default(ev, mapping, key, ev.call(factory, []))
+        if factory is not None:
+            return _set_default(ev, mapping, key, ev.call(factory, []))
     raise KeyError(key)
 
 
@@ -96,62 +132,71 @@ def set_item(ev: Evaluator, thing: Any, index: Any, value: Any = MISSING) -> Non
     operands = [index] if value is MISSING else [index, value]
     function = operator.delitem if value is MISSING else operator.setitem
     if isinstance(thing, Traced):
-        registry.call(
-            function, [thing, _array_index(ev, index), *map(ev.heap.resolved, operands[1:])], {}
-        )
+        values = [conversions.for_numpy(ev, x) for x in operands[1:]]
+        registry.call(function, [thing, _array_index(ev, index), *values], {})
     elif ev.is_foreign(thing):
         opaque.call(ev, function, [thing, *operands], {}, opaque.Nature.UNKNOWN, discards=True)
-    elif method := special(ev, thing, f"__{function.__name__}__"):
+    elif method := attributes.special(ev, thing, f"__{function.__name__}__"):
         ev.call(method, operands)
     else:
         _set_plainly(ev, thing, index, value)
 
 
 def _set_plainly(ev: Evaluator, thing: Any, index: Any, value: Any = MISSING) -> None:
-    key = as_key(ev, index)
+    key = as_key(ev, index if isinstance(thing, dict) else objects.as_index(ev, index))
+    base: Any = kinds.compiled_base(type(thing))
     if isinstance(thing, dict):
         if value is MISSING and ev.heap.load(thing, key) is MISSING:
             raise KeyError(key)
         ev.heap.store(thing, key, value)
+    elif not isinstance(thing, list | collections.deque):
+        action = "deletion" if value is MISSING else "assignment"
+        raise TypeError(f"'{kinds.type_of(thing).__name__}' object does not support item {action}")
     elif value is MISSING:
-        del ev.heap.mutable(thing)[key]
-    elif isinstance(thing, list) and not isinstance(key, slice):
-        if not -len(items := ev.heap.contents(thing)) <= key < len(items):
+        base.__delitem__(ev.heap.mutable(thing), key)
+    elif isinstance(key, slice):
+        base.__setitem__(ev.heap.mutable(thing), key, objects.as_list(ev, value))
+    elif isinstance(thing, list):
+        length = list.__len__(ev.heap.contents(thing))
+        if not -length <= operator.index(key) < length:
             raise IndexError("list assignment index out of range")
-        ev.heap.store(thing, operator.index(key) % len(items), value)
+        ev.heap.store(thing, operator.index(key) % length, value)
     else:
-        ev.heap.mutable(thing)[key] = (
-            objects.as_list(ev, value) if isinstance(key, slice) else value
-        )
+        base.__setitem__(ev.heap.mutable(thing), key, value)
 
 
 def contains(ev: Evaluator, thing: Any, item: Any) -> Any:
     if ev.is_foreign(thing):
         return opaque.call(ev, operator.contains, [thing, item], {}, opaque.Nature.PURE)
-    if method := special(ev, thing, "__contains__"):
+    if method := attributes.special(ev, thing, "__contains__"):
         return objects.as_bool(ev, ev.call(method, [item]))
+    return _contains_plainly(ev, thing, item)
+
+
+def _contains_plainly(ev: Evaluator, thing: Any, item: Any) -> Any:
     if isinstance(thing, Array):
-        return objects.as_bool(ev, (thing == item).any())
+        return objects.as_bool(ev, ev.call(operator.eq, [thing, item]).any())
     if isinstance(thing, dict):
         return ev.heap.load(thing, as_key(ev, item)) is not MISSING
-    if (
-        isinstance(thing, set | frozenset | str | bytes | range)
-        or type(thing).__name__ == "dict_keys"
-    ):
-        return as_key(ev, item) in ev.heap.contents(thing)
+    if isinstance(thing, set):
+        return set.__contains__(ev.heap.contents(thing), as_key(ev, item))
+    is_hashed = isinstance(thing, KeysView) and kinds.is_compiled(type(thing))
+    if is_hashed or isinstance(thing, frozenset | str | bytes | range):
+        return as_key(ev, item) in thing
+    # Numbers in a sequence can be compared past a match; an iterator must stop at it.
+    goes_on = isinstance(thing, list | tuple) and forms.is_numeric(item)
     found: Any = False
     for x in objects.items_of(ev, thing):
-        if (
-            x is item
-            or (found := found | objects.as_bool(ev, ev.call(operator.eq, [x, item]))) is True
-        ):
+        found = found | comparisons.equal(ev, x, item)
+        if found is True or (not goes_on and comparisons.decided(ev, found)):
             return True
+        found = found if goes_on else False
     return found
 
 
 def as_dict(ev: Evaluator, source: Any = (), /, **more: Any) -> dict[Any, Any]:
-    if isinstance(source, dict):
-        found = dict(ev.heap.contents(source))
+    if isinstance(source, dict) and not attributes.special(ev, source, "__iter__"):
+        found = entries(ev, source)
     elif ev.call(hasattr, [source, "keys"]):
         keys = objects.as_list(ev, ev.call(ev.call(getattr, [source, "keys"]), []))
         found = {as_key(ev, key): get_item(ev, source, key) for key in keys}
@@ -176,15 +221,41 @@ def _update(ev: Evaluator, mapping: Any, /, *args: Any, **kwargs: Any) -> None:
         ev.heap.store(mapping, key, value)
 
 
+def _start_default_dict(
+    ev: Evaluator, mapping: Any, factory: Any = None, /, *args: Any, **kwargs: Any
+) -> None:
+    collections.defaultdict.__init__(mapping, factory)
+    _update(ev, mapping, *args, **kwargs)
+
+
+def _start_deque(ev: Evaluator, target: Any, iterable: Any = (), maxlen: Any = None) -> None:
+    collections.deque.__init__(ev.heap.mutable(target), objects.as_list(ev, iterable), maxlen)
+
+
+def _search(name: str, ev: Evaluator, sequence: Any, item: Any, *bounds: Any) -> Any:
+    """`index`, `count` or `remove`."""
+    candidates = [comparisons.Compared(ev, x) for x in items(ev.heap.contents(sequence))]
+    wanted = comparisons.Compared(ev, item)
+    if name == "count":
+        return candidates.count(wanted)
+    try:
+        position = candidates.index(wanted, *bounds)
+    except ValueError:
+        kind = kinds.compiled_base(type(sequence)).__name__
+        raise ValueError(f"{kind}.{name}(x): x not in {kind}") from None
+    return _set_plainly(ev, sequence, position) if name == "remove" else position
+
+
 def _extend(ev: Evaluator, target: list[Any], iterable: Any) -> None:
     for item in objects.as_list(ev, iterable):
         collectors.append(ev, target, item)
 
 
 def _sort(ev: Evaluator, target: list[Any], **options: Any) -> None:
-    ev.heap.mutable(target)[:] = ev.call(sorted, [target], options)
+    _set_plainly(ev, target, slice(None), ev.call(sorted, [target], options))
 
 
+_SEQUENCES = (list, tuple, collections.deque)
 _METHODS: dict[tuple[type, str], Callable[..., Any]] = {
     (list, "append"): collectors.append,
     (list, "extend"): _extend,
@@ -193,35 +264,36 @@ _METHODS: dict[tuple[type, str], Callable[..., Any]] = {
     (dict, "setdefault"): _set_default,
     (dict, "update"): _update,
     (dict, "__init__"): _update,
-    **{(kind, "__getitem__"): _get_plainly for kind in (list, dict)},
-    **{
-        (kind, name): _set_plainly
-        for kind in (list, dict)
-        for name in ("__setitem__", "__delitem__")
-    },
+    (collections.defaultdict, "__init__"): _start_default_dict,
+    (collections.deque, "__init__"): _start_deque,
 }
+for _kind in (dict, *_SEQUENCES):
+    _METHODS[_kind, "__getitem__"] = _get_plainly
+    _METHODS[_kind, "__contains__"] = _contains_plainly
+    _METHODS[_kind, "__setitem__"] = _METHODS[_kind, "__delitem__"] = _set_plainly
+for _kind in _SEQUENCES:
+    for _name in ("index", "count", "remove"):
+        _METHODS[_kind, _name] = functools.partial(_search, _name)
 
 
 def call_method(ev: Evaluator, method: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
-    """A compiled method of a container, which is the first argument."""
+    """A compiled method of a container or a tuple, which is the first argument."""
     container, *rest = args
     name = method.__name__
-    for kind in (list, dict):
-        if isinstance(container, kind) and (kind, name) in _METHODS:
-            if name != "__init__" or type(container) is not collections.defaultdict:
-                return _METHODS[kind, name](ev, *args, **kwargs)
-    if isinstance(container, dict | set) and name in (
-        "add",
-        "pop",
-        "remove",
-        "discard",
-        "__contains__",
-    ):
+    for kind in type(container).__mro__:
+        if (kind, name) in _METHODS:
+            return _METHODS[kind, name](ev, *args, **kwargs)
+    if isinstance(container, dict | set) and name in _TAKE_A_KEY:
         rest[:1] = [as_key(ev, key) for key in rest[:1]]
-    elif name in ("extend", "extendleft", "update", "__init__") and rest and not callable(rest[0]):
-        rest[0] = objects.as_list(ev, rest[0])
+    elif name.startswith("__") and name not in _TAKE_ITEMS:
+        rest = [ev.heap.contents(x) if isinstance(x, kinds.CONTAINERS) else x for x in rest]
     elif isinstance(container, set):
-        rest = [ev.heap.contents(x) for x in rest]
-    target = ev.heap.contents(container) if name in _ONLY_READ else ev.heap.mutable(container)
+        rest = [as_keys(ev, x) for x in rest]
+    elif name in _TAKE_ITEMS:
+        rest = [objects.as_list(ev, x) for x in rest]
+    only_reads = name in _ONLY_READ or isinstance(container, tuple)
+    target = ev.heap.contents(container) if only_reads else ev.heap.mutable(container)
     found = method(target, *rest, **kwargs)
-    return ev.heap.born(found) if name in _ONLY_READ else found
+    if found is target:
+        return container
+    return ev.heap.born(found) if only_reads else found

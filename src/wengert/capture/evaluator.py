@@ -2,12 +2,19 @@
 
 from __future__ import annotations
 
+import sys
 import types
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
-from wengert.capture import calls, forms, kinds, loops
+from wengert.capture import (
+    calls,
+    control,  # noqa: F401  (It adds to the handlers.)
+    forms,
+    kinds,
+    loops,
+)
 from wengert.capture.frames import RESULT, Frame, frame_for
 from wengert.capture.heap import constant_array
 from wengert.capture.instructions import HANDLERS
@@ -52,15 +59,20 @@ class Evaluator(Session):
     def interpret(
         self, function: types.FunctionType, args: Sequence[Any], kwargs: dict[str, Any]
     ) -> Any:
-        if (
-            kinds.is_frozen(function)
-            and function.__closure__ is None
-            and not function.__qualname__.count("<")
-        ):
+        is_top_level = function.__closure__ is None and "<" not in function.__qualname__
+        if is_top_level and kinds.is_frozen(function):
             self.heap.known(function, function.__name__)
+        elif not self.is_old(function) and not self.is_old(function.__globals__):
+            self._know_module(function.__globals__)
         frame = frame_for(self.heap, function, args, kwargs)
         self.enter(frame)
         return frame.locals[RESULT]
+
+    def _know_module(self, members: dict[str, Any]) -> None:
+        """Compiled code has made a function, as `dataclass` does. Its globals may be a module's."""
+        module = sys.modules.get(members.get("__name__", ""))
+        if module is not None and vars(module) is members:
+            self.heap.permanent(self.heap.known(module, ""), "__dict__")
 
     def enter(self, frame: Frame, thrown: BaseException | None = None) -> None:
         """Run a frame until it returns or yields."""
@@ -106,7 +118,17 @@ class Evaluator(Session):
         except (Exception, GeneratorExit, SystemExit) as error:
             if frame.is_users and not hasattr(error, "_wengert_location"):
                 error._wengert_location = current.location  # type: ignore[union-attr]
+            if error.__context__ is None and instruction.name != "reraise":
+                self._chain(error)
             self._handle(frame, position, error)
+
+    def _chain(self, error: BaseException) -> None:
+        """Make the exception that is being handled the context of a new one, with no cycle."""
+        earlier = self.handling
+        while earlier is not None and earlier is not error:
+            earlier = earlier.__context__
+        if earlier is None:
+            error.__context__ = self.handling
 
     def _handle(self, frame: Frame, position: int, error: BaseException) -> None:
         handler = frame.code.handlers[position]
@@ -124,7 +146,18 @@ class Evaluator(Session):
         finally:
             self.library_call = outer
 
+    def adopt_class(self, cls: type) -> type:
+        """Note that the function itself has made a class."""
+        self.classes[id(cls)] = self.heap.born(cls)
+        return cls
+
+    def before_advancing(self, iterator: Any) -> None:
+        self.heap.require_young(iterator, "it advances an iterator that was made before it")
+
     # Questions about the running code.
+
+    def module_name(self) -> Any:
+        return self.frames[-1].globals.get("__name__") if self.frames else None
 
     def could_be_caught(self) -> bool:
         return any(
@@ -158,15 +191,15 @@ class Evaluator(Session):
             value = (value.start, value.stop, value.step)
         if isinstance(value, tuple) or (type(value) is list and id(value) not in self.heap.outside):
             return all(map(self.is_plain, value))
-        return isinstance(value, (*kinds.VALUES, type)) or (
-            callable(value) and id(value) in self.heap.frozen
-        )
+        is_library_function = callable(value) and id(value) in self.heap.frozen
+        return is_library_function or isinstance(value, (*kinds.VALUES, type))
 
-    def _leaves(self, value: Any, depth: int = 0) -> Iterator[Any]:
+    def leaves(self, value: Any, depth: int = 0) -> Iterator[Any]:
+        """What nested tuples, lists, dicts and slices hold."""
         if depth < 8 and (isinstance(value, tuple) or type(value) in (list, dict)):
             items = self.heap.contents(value)
             for item in items.values() if isinstance(items, dict) else items:
-                yield from self._leaves(item, depth + 1)
+                yield from self.leaves(item, depth + 1)
         elif isinstance(value, slice):
             yield from (value.start, value.stop, value.step)
         else:
@@ -177,11 +210,11 @@ class Evaluator(Session):
         simple = (Traced, Method, *kinds.VALUES, *kinds.SINGLETONS)
         return any(
             not (isinstance(x, simple) or self.is_foreign(x) or id(x) in self.heap.frozen)
-            for x in self._leaves(value)
+            for x in self.leaves(value)
         )
 
     def is_any_active(self, value: Any) -> bool:
-        traced = (x for x in self._leaves(value) if isinstance(x, Traced))
+        traced = (x for x in self.leaves(value) if isinstance(x, Traced))
         return any(self.is_active(x.atom) for x in traced) or self.holds_own_objects(value)
 
     def wrapped(self, value: Any, deep: bool = True) -> Any:
@@ -190,11 +223,10 @@ class Evaluator(Session):
             return constant_array(value)
         if deep and (isinstance(value, tuple) or type(value) is list):
             items = [self.wrapped(item) for item in value]
-            return (
-                self.heap.born(items)
-                if type(value) is list
-                else kinds.rebuilt_tuple(type(value), items)
-            )
+            if type(value) is list:
+                return self.heap.born(items)
+            is_unchanged = all(a is b for a, b in zip(items, value))
+            return value if is_unchanged else kinds.rebuilt_tuple(type(value), items)
         if isinstance(value, kinds.ARRAY_LIKES):  # Of strings, say, or masked.
             return self.heap.known(value, "an array")
         return value
@@ -203,6 +235,6 @@ class Evaluator(Session):
         """The same, or NotImplemented if the value holds an object that could change."""
         is_constant = all(
             kinds.is_numeric_array(x) or isinstance(x, (*kinds.VALUES, *kinds.SINGLETONS))
-            for x in self._leaves(value)
+            for x in self.leaves(value)
         )
         return self.wrapped(value) if is_constant and type(value) is not dict else NotImplemented

@@ -10,7 +10,7 @@ from functools import lru_cache
 from typing import Any, NamedTuple
 
 from wengert.capture import kinds
-from wengert.capture.bytecode import MISSING, Marker
+from wengert.capture.bytecode import MISSING, NULL, Marker
 from wengert.capture.flow import Code, analysed
 from wengert.capture.heap import Heap
 
@@ -59,6 +59,10 @@ class Frame:
         del self.stack[len(self.stack) - count :]
         return items
 
+    def topmost(self, skip: int = 0) -> Any:
+        """The top of the stack that is not padding, below the first `skip` places."""
+        return next(x for x in reversed(self.stack[: len(self.stack) - skip]) if x is not NULL)
+
     def save(self) -> Saved:
         return Saved(self.position, self.locals.copy(), self.stack.copy())
 
@@ -76,12 +80,10 @@ class Frame:
 def frame_for(heap: Heap, function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Frame:
     raw = function.__code__
     frame = Frame(analysed(raw), heap.permanent(function, "__globals__"))
-    is_simple = not raw.co_kwonlyargcount and not raw.co_flags & (
-        inspect.CO_VARARGS | inspect.CO_VARKEYWORDS
-    )
-    if kwargs or len(args) != raw.co_argcount or not is_simple:
+    has_stars = raw.co_flags & (inspect.CO_VARARGS | inspect.CO_VARKEYWORDS)
+    if kwargs or len(args) != raw.co_argcount or raw.co_kwonlyargcount or has_stars:
         binder = types.FunctionType(
-            _binder(raw), {}, None, heap.permanent(function, "__defaults__")
+            _binder(raw, raw.co_qualname), {}, None, heap.permanent(function, "__defaults__")
         )
         if keyword_defaults := heap.permanent(function, "__kwdefaults__"):
             binder.__kwdefaults__ = heap.contents(keyword_defaults)
@@ -96,16 +98,19 @@ def frame_for(heap: Heap, function: Any, args: Sequence[Any], kwargs: dict[str, 
 
 
 @lru_cache(maxsize=4096)
-def _binder(code: types.CodeType) -> types.CodeType:
+def _binder(code: types.CodeType, name: str) -> types.CodeType:
     """Code with the same parameters that returns them, so that Python does the binding."""
     positional, named = code.co_argcount, code.co_argcount + code.co_kwonlyargcount
-    stars = [bool(code.co_flags & flag) for flag in (inspect.CO_VARARGS, inspect.CO_VARKEYWORDS)]
-    names = [f"p{k}" for k in range(named + sum(stars))]
+    has_args = bool(code.co_flags & inspect.CO_VARARGS)
+    has_kwargs = bool(code.co_flags & inspect.CO_VARKEYWORDS)
+    names = [f"p{k}" for k in range(named + has_args + has_kwargs)]
     signature = names[:positional]
-    signature[code.co_posonlyargcount : code.co_posonlyargcount] = ["/"] * bool(
-        code.co_posonlyargcount
-    )
-    signature += [f"*{names[named]}"] if stars[0] else ["*"] * (named > positional)
-    signature += names[positional:named] + [f"**{name}" for name in names[-1:] if stars[1]]
-    binder = eval(f"lambda {', '.join(signature)}: [{', '.join(names)}]").__code__
-    return binder.replace(co_varnames=code.co_varnames[: len(names)], co_qualname=code.co_qualname)  # type: ignore[no-any-return]
+    if code.co_posonlyargcount:
+        signature.insert(code.co_posonlyargcount, "/")
+    if has_args or named > positional:
+        signature.append(f"*{names[named]}" if has_args else "*")
+    signature += names[positional:named]
+    if has_kwargs:
+        signature.append(f"**{names[-1]}")
+    binder: types.CodeType = eval(f"lambda {', '.join(signature)}: [{', '.join(names)}]").__code__
+    return binder.replace(co_varnames=code.co_varnames[: len(names)], co_qualname=name)

@@ -1,28 +1,28 @@
-"""What each instruction does. The functions are found by the names that `bytecode` gives."""
+"""What each instruction does, apart from those in `control`.
+
+The functions are found by the names that `bytecode` gives.
+"""
 
 from __future__ import annotations
 
 import builtins
-import collections.abc
 import importlib
-import operator
+import numbers
 import types
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
-from wengert.capture import attributes, branches, containers, kinds, loops, objects, recall, text
-from wengert.capture.bytecode import MISSING, NULL, Instruction
-from wengert.capture.frames import DEAD, RESULT, Frame
-from wengert.capture.generators import Generator
+from wengert.capture import attributes, containers, kinds, objects, text
+from wengert.capture.bytecode import LAZY_IMPORT, MISSING, NULL, Instruction
+from wengert.capture.frames import DEAD, Frame
 from wengert.capture.heap import CELL
-from wengert.capture.regions import CannotStage
-from wengert.ir import Atom
 
 if TYPE_CHECKING:
     from wengert.capture.evaluator import Evaluator
 
 Handler = Callable[["Evaluator", Frame, Instruction], None]
 HANDLERS: dict[str, Handler] = {}
+_ITERABLE = ("__iter__", "__getitem__")
 
 
 def instruction(handler: Handler) -> Handler:
@@ -54,8 +54,13 @@ def swap(ev: Evaluator, frame: Frame, i: Instruction) -> None:
     stack[-1], stack[-i.arg] = stack[-i.arg], stack[-1]
 
 
-def _unbound(frame: Frame, local: int) -> UnboundLocalError:
+def _unbound(frame: Frame, local: int) -> NameError:
     name = frame.code.local_names[local]
+    if name in frame.code.raw.co_freevars:
+        return NameError(
+            f"cannot access free variable '{name}' where it is not associated with a value in "
+            "enclosing scope"
+        )
     return UnboundLocalError(
         f"cannot access local variable '{name}' where it is not associated with a value"
     )
@@ -82,6 +87,8 @@ def store(ev: Evaluator, frame: Frame, i: Instruction) -> None:
 
 @instruction
 def delete(ev: Evaluator, frame: Frame, i: Instruction) -> None:
+    if frame.locals[i.arg] is MISSING:
+        raise _unbound(frame, i.arg)
     frame.locals[i.arg] = MISSING
 
 
@@ -108,12 +115,23 @@ def store_cell(ev: Evaluator, frame: Frame, i: Instruction) -> None:
 
 @instruction
 def load_global(ev: Evaluator, frame: Frame, i: Instruction) -> None:
+    if type(frame.globals.get(i.arg)) is LAZY_IMPORT:
+        eval(i.arg, frame.globals)  # Python's own read does the import, and keeps what it finds.
     value = ev.heap.load(frame.globals, i.arg, i.arg)
     if value is MISSING:
-        if not hasattr(builtins, i.arg):
-            raise NameError(f"name '{i.arg}' is not defined")
-        value = attributes.get(ev, ev.heap.known(builtins, "builtins"), i.arg)
+        value = _builtin(ev, frame, i.arg)
+    if value is MISSING:
+        raise NameError(f"name '{i.arg}' is not defined")
     frame.stack.append(value)
+
+
+def _builtin(ev: Evaluator, frame: Frame, name: str) -> Any:
+    provider = frame.globals.get("__builtins__", builtins)
+    if isinstance(provider, dict) and provider is not vars(builtins):  # A restricted `eval`.
+        return ev.heap.load(ev.heap.load(frame.globals, "__builtins__"), name, name)
+    if not hasattr(builtins, name):
+        return MISSING
+    return attributes.get(ev, ev.heap.known(builtins, "builtins"), name)
 
 
 @instruction
@@ -123,16 +141,24 @@ def store_global(ev: Evaluator, frame: Frame, i: Instruction) -> None:
 
 @instruction
 def load_name(ev: Evaluator, frame: Frame, i: Instruction) -> None:
-    value = ev.heap.load(frame.namespace, i.arg, i.arg)
-    if value is MISSING:
-        load_global(ev, frame, i)
+    try:
+        frame.stack.append(containers.get_item(ev, frame.namespace, i.arg))
+    except KeyError:
+        pass
     else:
-        frame.stack.append(value)
+        return
+    load_global(ev, frame, i)
 
 
 @instruction
 def store_name(ev: Evaluator, frame: Frame, i: Instruction) -> None:
-    ev.heap.store(frame.namespace, i.arg, frame.stack.pop())
+    containers.set_item(ev, frame.namespace, i.arg, frame.stack.pop())
+
+
+@instruction
+def begin_annotations(ev: Evaluator, frame: Frame, i: Instruction) -> None:
+    if not containers.contains(ev, frame.namespace, "__annotations__"):
+        containers.set_item(ev, frame.namespace, "__annotations__", ev.heap.born({}))
 
 
 @instruction
@@ -161,8 +187,19 @@ def import_(ev: Evaluator, frame: Frame, i: Instruction) -> None:
 def import_from(ev: Evaluator, frame: Frame, i: Instruction) -> None:
     module = frame.stack[-1]
     if not hasattr(module, i.arg):
-        importlib.import_module(f"{module.__name__}.{i.arg}")
+        try:
+            importlib.import_module(f"{module.__name__}.{i.arg}")
+        except ModuleNotFoundError:
+            raise ImportError(f"cannot import name '{i.arg}' from '{module.__name__}'") from None
     frame.stack.append(attributes.get(ev, module, i.arg))
+
+
+@instruction
+def import_all(ev: Evaluator, frame: Frame, i: Instruction) -> None:
+    module = frame.stack[-1]
+    public = [name for name in vars(module) if not name.startswith("_")]
+    for name in getattr(module, "__all__", public):
+        containers.set_item(ev, frame.namespace, name, attributes.get(ev, module, name))
 
 
 # Calls.
@@ -206,21 +243,20 @@ def call_super(ev: Evaluator, frame: Frame, i: Instruction) -> None:
 def make_function(ev: Evaluator, frame: Frame, i: Instruction) -> None:
     code = frame.stack.pop()
     cells = tuple(types.CellType() for _ in code.co_freevars)
-    frame.stack.append(ev.heap.born(types.FunctionType(code, frame.globals, None, None, cells)))
+    function = types.FunctionType(code, frame.globals, None, None, cells)
+    frame.stack.append(ev.heap.new_instance(function))
 
 
 @instruction
 def set_function_part(ev: Evaluator, frame: Frame, i: Instruction) -> None:
     part, function = frame.pop(2)
-    if i.arg == "__closure__":
-        old, function = (
-            function,
-            types.FunctionType(function.__code__, frame.globals, None, None, part),
-        )
-        function.__defaults__, function.__kwdefaults__ = old.__defaults__, old.__kwdefaults__
-    elif i.arg is not None:
+    if i.arg == "__closure__":  # It cannot be assigned, and it comes before the other parts.
+        function = types.FunctionType(function.__code__, frame.globals, None, None, part)
+    elif i.arg == "__annotations__" and isinstance(part, tuple):
+        function.__annotations__ = dict(zip(part[::2], part[1::2]))
+    else:
         setattr(function, i.arg, part)
-    frame.stack.append(ev.heap.born(function))
+    frame.stack.append(ev.heap.new_instance(function))
 
 
 # Building and taking apart.
@@ -284,183 +320,24 @@ def merge_keywords(ev: Evaluator, frame: Frame, i: Instruction) -> None:
 @instruction
 def unpack(ev: Evaluator, frame: Frame, i: Instruction) -> None:
     before, after = i.arg
-    items = objects.as_list(ev, frame.stack.pop())
-    if len(items) < before + (after or 0):
-        least = "" if after is None else "at least "
-        raise ValueError(
-            f"not enough values to unpack (expected {least}{before + (after or 0)}, got {len(items)})"
-        )
-    if after is not None:
-        items[before : len(items) - after] = [ev.heap.born(items[before : len(items) - after])]
-    elif len(items) > before:
-        raise ValueError(f"too many values to unpack (expected {before})")
-    frame.stack += reversed(items)
-
-
-# Control flow.
-
-
-@instruction
-def jump(ev: Evaluator, frame: Frame, i: Instruction) -> None:
-    assert i.target is not None
-    frame.position = i.target
-
-
-@instruction
-def branch(ev: Evaluator, frame: Frame, i: Instruction) -> None:
-    assert i.target is not None
-    condition = objects.truth(ev, frame.stack.pop())
-    positions = (i.target, frame.position) if i.arg else (frame.position, i.target)
-    if not isinstance(condition, Atom):
-        frame.position = positions[0 if condition else 1]
-        return
-    recall.forbid_recall(ev, condition)
-    at = frame.position - 1
-    starts = [lambda p=p: setattr(frame, "position", p) for p in positions]
-    branches.fork(ev, frame, condition, starts, at, frame.code.join(at))
-
-
-def _iterator_on(frame: Frame, skip: int = 0) -> Any:
-    return next(x for x in reversed(frame.stack[: len(frame.stack) - skip]) if x is not NULL)
-
-
-@instruction
-def for_iter(ev: Evaluator, frame: Frame, i: Instruction) -> None:
-    def leave() -> None:
-        assert i.target is not None
-        frame.stack.pop() if i.arg else frame.stack.append(None)
-        frame.position = i.target
-
-    header, iterator = frame.position - 1, _iterator_on(frame)
-    if frame.iterators.get(header) is not iterator:
-        frame.iterators[header] = iterator
-        frame.visits.pop(header, None)
-    if not loops.try_for(ev, frame, header, iterator, leave):
-        try:
-            frame.stack.append(objects.advance(ev, iterator))
-        except StopIteration:
-            leave()
-
-
-@instruction
-def return_(ev: Evaluator, frame: Frame, i: Instruction) -> None:
-    frame.locals[RESULT] = frame.stack.pop()
-    frame.stack.clear()
-    frame.position = frame.code.exit
-
-
-def _suspend(frame: Frame, value: Any) -> None:
-    frame.locals[RESULT] = value
-    frame.suspended_at, frame.position = frame.position, frame.code.exit
-
-
-@instruction
-def make_generator(ev: Evaluator, frame: Frame, i: Instruction) -> None:
-    _suspend(frame, ev.heap.born(Generator(ev, frame)))
-
-
-@instruction
-def yield_(ev: Evaluator, frame: Frame, i: Instruction) -> None:
-    if frame.consumer is not None:
-        frame.consumer(frame.stack.pop())
-        frame.stack.append(None)
-    elif regions := [region for region in ev.regions() if region.frame is frame]:
-        raise CannotStage(regions[-1], "it yields")
+    source, needed = frame.stack.pop(), before + (after or 0)
+    kind = kinds.type_of(source)
+    if issubclass(kind, numbers.Number) or not any(hasattr(kind, name) for name in _ITERABLE):
+        raise TypeError(f"cannot unpack non-iterable {kinds.name_of(kind)} object")
+    if after is not None or type(source) in (tuple, list):
+        items = objects.as_list(ev, source)
     else:
-        _suspend(frame, frame.stack.pop())
-
-
-@instruction
-def send(ev: Evaluator, frame: Frame, i: Instruction) -> None:
-    assert i.target is not None
-    sent, receiver = frame.stack.pop(), _iterator_on(frame)
-    try:
-        frame.stack.append(objects.advance(ev, receiver) if sent is None else receiver.send(sent))
-    except StopIteration as stop:
-        frame.pop(i.arg)
-        frame.stack.append(stop.value)
-        frame.position = i.target
-
-
-# Exceptions.
-
-
-def _exception(ev: Evaluator, raised: Any) -> Any:
-    return ev.call(raised, []) if isinstance(raised, type) else raised
-
-
-@instruction
-def raise_(ev: Evaluator, frame: Frame, i: Instruction) -> None:
-    if not i.arg:
-        raise ev.handling or RuntimeError("No active exception to reraise")
-    error, *cause = (_exception(ev, x) for x in frame.pop(i.arg))
-    if cause:
-        raise error from cause[0]
-    raise error
-
-
-@instruction
-def reraise(ev: Evaluator, frame: Frame, i: Instruction) -> None:
-    raise frame.stack.pop()
-
-
-@instruction
-def begin_except(ev: Evaluator, frame: Frame, i: Instruction) -> None:
-    frame.stack.insert(-1, ev.handling)
-    ev.handling = frame.stack[-1]
-
-
-@instruction
-def end_except(ev: Evaluator, frame: Frame, i: Instruction) -> None:
-    ev.handling = frame.stack.pop()
-
-
-@instruction
-def match_exception(ev: Evaluator, frame: Frame, i: Instruction) -> None:
-    kind = frame.stack.pop()
-    frame.stack.append(isinstance(frame.stack[-1], kind))
-
-
-@instruction
-def exit_with_exception(ev: Evaluator, frame: Frame, i: Instruction) -> None:
-    error = frame.stack[-1]
-    frame.stack.append(ev.call(_iterator_on(frame, skip=3), [type(error), error, None]))
-
-
-# Structural pattern matching.
-
-
-@instruction
-def match_sequence(ev: Evaluator, frame: Frame, i: Instruction) -> None:
-    kind = kinds.type_of(frame.stack[-1])
-    frame.stack.append(
-        issubclass(kind, collections.abc.Sequence) and not issubclass(kind, str | bytes)
-    )
-
-
-@instruction
-def match_mapping(ev: Evaluator, frame: Frame, i: Instruction) -> None:
-    frame.stack.append(issubclass(kinds.type_of(frame.stack[-1]), collections.abc.Mapping))
-
-
-@instruction
-def match_keys(ev: Evaluator, frame: Frame, i: Instruction) -> None:
-    subject, keys = frame.stack[-2:]
-    has_all = all(ev.call(operator.contains, [subject, key]) for key in keys)
-    frame.stack.append(
-        tuple(ev.call(operator.getitem, [subject, k]) for k in keys) if has_all else None
-    )
-
-
-@instruction
-def match_class(ev: Evaluator, frame: Frame, i: Instruction) -> None:
-    subject, cls, names = frame.pop(3)
-    found = None
-    if ev.call(isinstance, [subject, cls]):
-        positional = getattr(cls, "__match_args__", [None])[: i.arg]
-        parts = [
-            subject if n is None else ev.call(getattr, [subject, n, MISSING])
-            for n in (*positional, *names)
-        ]
-        found = None if any(part is MISSING for part in parts) else tuple(parts)
-    frame.stack.append(found)
+        items = objects.first_items(ev, source, before + 1)
+    if len(items) < needed:
+        expected = needed if after is None else f"at least {needed}"
+        raise ValueError(f"not enough values to unpack (expected {expected}, got {len(items)})")
+    if after is not None:
+        starred = slice(before, len(items) - after)
+        items[starred] = [ev.heap.born(items[starred])]
+    elif len(items) > before:
+        # The wording depends on the version and on the type, so Python is left to choose it.
+        exec(
+            f"[{'_, ' * before}] = items",
+            {"items": items if kind in (tuple, list) else iter(items)},
+        )
+    frame.stack += reversed(items)

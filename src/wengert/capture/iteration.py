@@ -87,7 +87,12 @@ class ListCursor(Cursor):
         if at is None:
             return None
         self.length = len(self.contents())
-        self.at = lambda k: (self.contents(), at(k))[1]  # Reading it stops a loop from appending.
+
+        def read(k: Any) -> Any:
+            self.contents()  # A loop that reads a list is not allowed to append to it.
+            return at(k)
+
+        self.at = read
         return [self]
 
 
@@ -108,13 +113,30 @@ class Zip(Iteration):
         found: list[Cursor] = []
         for part in self.parts:
             inner = part.cursors() if isinstance(part, Iteration) else None
-            if inner is None or any(cursor in found for cursor in inner):
+            is_checked = getattr(part, "strict", False)  # A loop sees only the outermost's.
+            if inner is None or is_checked or any(cursor in found for cursor in inner):
                 return None
             found += inner
         return found or None
 
     def item(self, ahead: Extent) -> Any:
         return tuple(part.item(ahead) for part in self.parts)
+
+
+class Map(Iteration):
+    python_type = map
+
+    def __init__(self, apply: Callable[[Any], Any], arguments: Zip) -> None:
+        self.apply, self.arguments, self.strict = apply, arguments, arguments.strict
+
+    def __next__(self) -> Any:
+        return self.apply(next(self.arguments))
+
+    def cursors(self) -> list[Cursor] | None:
+        return self.arguments.cursors()
+
+    def item(self, ahead: Extent) -> Any:
+        return self.apply(self.arguments.item(ahead))
 
 
 @dataclass(frozen=True)
@@ -130,7 +152,7 @@ class Range:
     def of(*args: Any) -> Range | range:
         if not any(isinstance(x, Traced) for x in args):
             return range(*args)
-        start, stop, step = (0, *args, 1) if len(args) == 1 else (*args, 1)[:3]
+        start, stop, step = (0, args[0], 1) if len(args) == 1 else (*args, 1)[:3]
         ends = [extent_value(integer(x)) for x in (start, stop)]
         range(0, 0, step := concrete(step))  # Raises for a bad step.
         return Range(ends[0], ends[1], int(step))

@@ -44,6 +44,7 @@ KNOWN_CALLABLES = (
     type(functools.cache(len)),
     operator.itemgetter,
     operator.attrgetter,
+    operator.methodcaller,
 )
 ARRAY_LIKES = (np.ndarray,)
 
@@ -51,6 +52,7 @@ _NUMERICAL = {"numpy", "scipy"}
 _INTERPRETED_STDLIB = {
     "_collections_abc", "abc", "collections", "contextlib", "copy", "copyreg", "dataclasses",
     "enum", "functools", "numbers", "operator", "types", "typing", "argparse", "statistics",
+    "heapq",
 }  # fmt: skip
 _UNREADABLE = {
     "IPython", "dask", "h5py", "jax", "joblib", "loguru", "matplotlib", "numba", "pandas", "polars",
@@ -78,19 +80,52 @@ def type_of(thing: Any) -> type:
     return getattr(thing, "python_type", kind) if is_stand_in else kind
 
 
+def name_of(cls: type) -> str:
+    """A class's name as Python's own errors give it."""
+    return f"numpy.{cls.__name__}" if cls.__module__ == "numpy" else cls.__name__
+
+
 def package_of(thing: Any) -> str:
     """The top-level package that defines a function, class or module."""
     if isinstance(thing, types.ModuleType):
         name = thing.__name__
     elif isinstance(thing, types.FunctionType):
         name = thing.__globals__.get("__name__")
+    elif isinstance(thing, type) and _is_stray(thing):
+        name = "__main__"
     else:
         name = getattr(thing, "__module__", None) or type(thing).__module__
     return str(name).partition(".")[0]
 
 
+def _is_stray(cls: type) -> bool:
+    """Whether a class only claims to be a library's, as those of `exec` and `namedtuple` can."""
+    module = str(cls.__module__)
+    if is_compiled(cls) or module.partition(".")[0] not in _NEVER_PATCHED - _NUMERICAL:
+        return False
+    return not hasattr(sys.modules.get(module), cls.__qualname__.partition(".")[0])
+
+
 def is_numerical(thing: Any) -> bool:
-    return package_of(thing) in _NUMERICAL
+    """Whether this is NumPy's or SciPy's, and so is run as it is unless that loses a derivative."""
+    return package_of(thing) in _NUMERICAL and not is_followed(thing)
+
+
+def is_followed(thing: Any) -> bool:
+    """Whether this is one of NumPy's callable classes, which are interpreted like the user's."""
+    return isinstance(thing, type) and (
+        thing in (np.poly1d, np.vectorize) or thing.__module__.startswith("numpy.polynomial.")
+    )
+
+
+def is_users(cls: type) -> bool:
+    """Whether a class has code that may read or change anything."""
+    return not (is_compiled(cls) or is_frozen(cls) or is_unreadable(cls))
+
+
+def is_value(thing: Any) -> bool:
+    """Whether this is a constant whose every method can simply be run."""
+    return isinstance(thing, VALUES) and not is_users(type(thing))
 
 
 def is_unreadable(thing: Any) -> bool:
@@ -117,6 +152,11 @@ def is_frozen_package(module_name: object) -> bool:
 
 def is_compiled(cls: type) -> bool:
     return bool(cls.__flags__ & _IMMUTABLE_TYPE or not cls.__flags__ & _HEAP_TYPE)
+
+
+def compiled_base(cls: type) -> type:
+    """The class that gives instances their layout. Its methods bypass a subclass's own."""
+    return next(base for base in cls.__mro__ if is_compiled(base))
 
 
 def is_transparent(cls: type) -> bool:

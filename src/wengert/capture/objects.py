@@ -2,76 +2,129 @@
 
 from __future__ import annotations
 
+import fractions
+import itertools
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from types import MethodType
 from typing import TYPE_CHECKING, Any
 
-from wengert.capture import collectors, forms, kinds, opaque, prelude, text
-from wengert.capture.attributes import special
+import numpy as np
+
+from wengert.capture import (
+    attributes,
+    collectors,
+    comparisons,
+    containers,
+    conversions,
+    forms,
+    kinds,
+    opaque,
+    prelude,
+    text,
+)
 from wengert.capture.generators import Generator
-from wengert.capture.iteration import Cursor, Iteration, ListCursor, Range, length_and_items
+from wengert.capture.iteration import Cursor, Iteration, ListCursor, Map, Range, length_and_items
 from wengert.ir import Atom, Const
 from wengert.library import registry, values
 from wengert.library.arithmetic import IN_PLACE
 from wengert.library.operands import as_array, extent_value, is_python_number, row_of
-from wengert.library.values import Array, Scalar, Traced, new_scalar
+from wengert.library.values import Array, Scalar, Traced, concrete, new_scalar
 from wengert.library.views import View
 
 if TYPE_CHECKING:
     from wengert.capture.evaluator import Evaluator
 
 _MIRRORED = {"lt": "gt", "gt": "lt", "le": "ge", "ge": "le", "eq": "eq", "ne": "ne"}
+_ON_TEXT = (operator.mod, operator.imod, operator.add, operator.iadd)
+_CONVERSIONS = {int: ["__index__"], float: ["__index__"], complex: ["__float__", "__index__"]}
 _FEWEST_STACKED = 9
 
 
 def operate(ev: Evaluator, function: Any, *operands: Any) -> Any:
     """A unary or binary operator, or a builtin like `abs` or `float` that has a special method."""
-    if all(isinstance(x, kinds.VALUES) for x in operands):
+    if all(map(kinds.is_value, operands)):
         return ev.wrapped(function(*operands))
-    if not all(isinstance(x, (Traced, *kinds.VALUES)) for x in operands):
-        found = _by_special_methods(ev, function, operands)
-        if found is not NotImplemented:
+    if not all(isinstance(x, Traced) or kinds.is_value(x) for x in operands):
+        operands = tuple(x.plain() if isinstance(x, Range) else x for x in operands)
+        if (found := _by_special_methods(ev, function, operands)) is not NotImplemented:
             return found
     first = operands[0]
     if isinstance(first, list) and function is operator.iadd:
         ev.call(list.extend, operands)
         return first
-    if kinds.type_of(first) is str and function in (operator.mod, operator.add, operator.iadd):
+    if kinds.type_of(first) is str and function in _ON_TEXT:
         return text.call(ev, function, operands, {})
     if any(map(ev.is_foreign, operands)):
-        changes = (
-            function in IN_PLACE
-            and ev.is_foreign(first)
-            and not issubclass(kinds.type_of(first), kinds.VALUES)
-        )
-        if function in IN_PLACE and isinstance(first, Array):
-            first[...] = operate(ev, IN_PLACE[function], *operands)
-            return first
-        return opaque.call(
-            ev, function, operands, {}, opaque.Nature.UNKNOWN if changes else opaque.Nature.PURE
-        )
+        return _on_foreign(ev, function, operands)
     if any(isinstance(x, Traced) for x in operands):
-        return ev.wrapped(registry.call(function, [ev.heap.resolved(x) for x in operands], {}))
+        return _on_traced(ev, function, operands)
+    if all(isinstance(x, kinds.VALUES) for x in operands):
+        return ev.wrapped(function(*operands))
+    return _on_objects(ev, function, operands)
+
+
+def _on_foreign(ev: Evaluator, function: Any, operands: tuple[Any, ...]) -> Any:
+    first = operands[0]
+    if function in IN_PLACE and isinstance(first, Array):
+        first[...] = operate(ev, IN_PLACE[function], *operands)
+        return first
+    is_mutable = ev.is_foreign(first) and not issubclass(kinds.type_of(first), kinds.VALUES)
+    nature = opaque.Nature.UNKNOWN if function in IN_PLACE and is_mutable else opaque.Nature.PURE
+    return opaque.call(ev, function, operands, {}, nature)
+
+
+def _on_traced(ev: Evaluator, function: Any, operands: tuple[Any, ...]) -> Any:
+    if all(isinstance(x, Traced) or kinds.is_number(x) for x in operands):
+        return ev.wrapped(registry.call(function, operands, {}))
+    traced = next(x for x in operands if isinstance(x, Traced))
+    if is_python_number(traced) and len(operands) == 2:
+        other = operands[operands[0] is traced]
+        if isinstance(other, list | tuple) and function in (operator.mul, operator.imul):
+            return _on_objects(ev, function, tuple(map(_fixed_number, operands)))
+        if not isinstance(other, (Traced, *kinds.VALUES)):
+            # A Python number can do nothing with such an object, whatever its value.
+            stand_ins = (traced.python_type(1) if x is traced else x for x in operands)
+            return _on_objects(ev, function, tuple(stand_ins))
+    converted = [conversions.for_numpy(ev, _as_number(x, traced)) for x in operands]
+    return ev.wrapped(registry.call(function, converted, {}))
+
+
+def _fixed_number(x: Any) -> Any:
+    return concrete(x) if isinstance(x, Scalar) else x
+
+
+def _as_number(x: Any, partner: Traced) -> Any:
+    """An `IntEnum` or the like, as the plain number that it is in arithmetic with `partner`."""
+    if isinstance(x, fractions.Fraction) and isinstance(partner, Scalar):
+        return float(x) if partner.atom.is_inexact else x
+    if isinstance(x, int | float) and not isinstance(x, bool | np.generic):
+        return int.__int__(x) if isinstance(x, int) else float.__float__(x)
+    return x
+
+
+def _on_objects(ev: Evaluator, function: Any, operands: tuple[Any, ...]) -> Any:
+    """Containers, and objects whose own methods have declined."""
+    first = operands[0]
+    is_comparison = function in comparisons.OPERATORS.values()
+    if is_comparison:
+        if (found := comparisons.compare(ev, function, *operands)) is not NotImplemented:
+            return found
+    if not any(isinstance(x, (tuple, *kinds.CONTAINERS)) for x in operands):
+        if function in (operator.eq, operator.ne) and _has_identity_only(first):
+            return is_same(ev, *operands) == (function is operator.eq)
+        return function(*operands)
+    if any(isinstance(x, np.inexact) for x in operands):
+        return ev.call_rule(function, operands, {})
     plain = [ev.heap.contents(x) if isinstance(x, kinds.CONTAINERS) else x for x in operands]
     if function in IN_PLACE and isinstance(first, kinds.CONTAINERS):
         function(ev.heap.mutable(first), *plain[1:])
         return first
-    if any(isinstance(x, kinds.CONTAINERS) or isinstance(x, tuple) for x in operands):
-        if any(
-            kinds.is_number(x) and not is_python_number(x) and x.dtype.kind in "fc"
-            for x in operands
-        ):
-            return ev.wrapped(registry.call(function, [ev.heap.resolved(x) for x in operands], {}))
-        if function in (operator.eq, operator.ne):
-            plain = [ev.heap.resolved(x) for x in plain]
-        return ev.heap.born(function(*plain))
-    if function in (operator.eq, operator.ne):
-        return (
-            is_same(ev, *operands) == (function is operator.eq)
-            if kinds.is_transparent(type(first))
-            else function(*operands)
-        )
-    return function(*plain)
+    return ev.heap.born(function(*plain))
+
+
+def _has_identity_only(thing: Any) -> bool:
+    return kinds.is_transparent(type(thing)) and not isinstance(thing, kinds.VALUES)
 
 
 def _by_special_methods(ev: Evaluator, function: Any, operands: tuple[Any, ...]) -> Any:
@@ -79,21 +132,42 @@ def _by_special_methods(ev: Evaluator, function: Any, operands: tuple[Any, ...])
     first, *rest = operands
     attempts = [(first, f"__{name}__", rest)]
     if function in IN_PLACE:
-        attempts.append((first, f"__{(name := name[1:])}__", rest))
-    if len(rest) == 1 and function is not round:
-        reflected = (rest[0], f"__{_MIRRORED.get(name, 'r' + name)}__", [first])
-        overrides = type(rest[0]) is not type(first) and isinstance(rest[0], type(first))
-        attempts.insert(len(attempts) - overrides, reflected)
-    for receiver, method_name, arguments in attempts:
-        if method := special(ev, receiver, method_name):
-            if (found := ev.call(method, arguments)) is not NotImplemented:
+        name = name[1:]
+        attempts.append((first, f"__{name}__", rest))
+    elif function in (int, float, complex):
+        attempts += [(first, fallback, rest) for fallback in _CONVERSIONS[function]]
+    if len(rest) == 1 and function not in (round, int, complex):
+        second = rest[0]
+        if issubclass(kinds.type_of(first), np.ndarray | np.generic) and _is_instance(ev, second):
+            found = conversions.numpy_operator(ev, function, first, second)
+            if found is not NotImplemented:
                 return found
-    if (
-        function is operator.ne
-        and (found := _by_special_methods(ev, operator.eq, operands)) is not NotImplemented
-    ):
-        return negation(ev, found)
+        # A subclass on the right is asked before its parent on the left.
+        goes_first = type(second) is not type(first) and isinstance(second, type(first))
+        reflected = (second, f"__{_MIRRORED.get(name, 'r' + name)}__", [first])
+        attempts.insert(len(attempts) - goes_first, reflected)
+    for receiver, method_name, arguments in attempts:
+        if method := attributes.special(ev, receiver, method_name):
+            if (found := ev.call(method, arguments)) is not NotImplemented:
+                is_fallback = function in _CONVERSIONS and method_name != f"__{name}__"
+                return operate(ev, function, found) if is_fallback else found
+    # Tuples, lists and dicts have a `!=` of their own.
+    if function is operator.ne and not isinstance(first, (tuple, *kinds.CONTAINERS)):
+        found = _by_special_methods(ev, operator.eq, operands)
+        return found if found is NotImplemented else negation(ev, found)
     return NotImplemented
+
+
+def _is_instance(ev: Evaluator, thing: Any) -> bool:
+    """Whether this is an object of a class written in Python, whose methods are interpreted."""
+    is_special = isinstance(thing, (Traced, Iteration, type, *kinds.VALUES)) or ev.is_foreign(thing)
+    return not is_special and not kinds.is_compiled(type(thing))
+
+
+def as_index(ev: Evaluator, thing: Any) -> Any:
+    """An object's `__index__`, if it has one in Python; otherwise the object."""
+    method = attributes.special(ev, thing, "__index__")
+    return ev.call(method, []) if method else thing
 
 
 def is_same(ev: Evaluator, a: Any, b: Any) -> Any:
@@ -112,29 +186,30 @@ def is_same(ev: Evaluator, a: Any, b: Any) -> Any:
                 first, f"{first.name} is {second.name}", f"is not {second.path}"
             )
         ev.heap.require_young(a, "it asks whether two arrays are the same object")
-    elif a is not b and not isinstance(a, kinds.VALUES) and not isinstance(b, kinds.VALUES):
-        if isinstance(a, kinds.Foreign) or isinstance(b, kinds.Foreign):
+    elif a is not b and (isinstance(a, kinds.Foreign) or isinstance(b, kinds.Foreign)):
+        if kinds.type_of(a) is kinds.type_of(b):
             return opaque.call(ev, operator.is_, [a, b], {}, opaque.Nature.QUERY)
+    elif a is not b and not isinstance(a, kinds.VALUES) and not isinstance(b, kinds.VALUES):
         ev.heap.pin_identity(a)
         ev.heap.pin_identity(b)
     return a is b
 
 
 def truth(ev: Evaluator, thing: Any) -> bool | Atom:
-    if isinstance(thing, kinds.VALUES):
+    if kinds.is_value(thing):
         return bool(thing)
     if isinstance(thing, Traced):
         condition = values.truth(thing)
         return bool(condition.value) if isinstance(condition, Const) else condition
     if ev.is_foreign(thing):
         return truth(ev, opaque.call(ev, bool, [thing], {}, opaque.Nature.PURE))
-    if method := special(ev, thing, "__bool__") or special(ev, thing, "__len__"):
+    if method := attributes.special(ev, thing, "__bool__") or attributes.special(
+        ev, thing, "__len__"
+    ):
         return truth(ev, ev.call(method, []))
-    return (
-        truth(ev, length(ev, thing))
-        if isinstance(thing, (Range, *kinds.CONTAINERS))
-        else bool(thing)
-    )
+    if isinstance(thing, (Range, *kinds.CONTAINERS)):
+        return truth(ev, length(ev, thing))
+    return bool(thing)
 
 
 def as_bool(ev: Evaluator, thing: Any = False) -> Any:
@@ -150,66 +225,72 @@ def negation(ev: Evaluator, thing: Any) -> Any:
 def length(ev: Evaluator, thing: Any) -> Any:
     if isinstance(thing, Range):
         return extent_value(length_and_items(thing)[0])
-    if isinstance(thing, list) and not special(ev, thing, "__len__"):
+    if isinstance(thing, list) and not attributes.special(ev, thing, "__len__"):
         return ev.heap.length(thing)
     return operate(ev, len, thing)
-
-
-def advancing(ev: Evaluator) -> Callable[[Any], None]:
-    return lambda iterator: ev.heap.require_young(
-        iterator, "it advances an iterator that was made before it"
-    )
 
 
 def iterate(ev: Evaluator, thing: Any) -> Any:
     """`iter(thing)`."""
     if isinstance(thing, Iteration):
         return thing
+    if isinstance(thing, Array) and vars(thing).get("cursor"):
+        return vars(thing)["cursor"]  # Of `array.flat`.
     if isinstance(thing, range | Range | Array):
-        return ev.heap.born(Cursor(*length_and_items(thing), advancing(ev)))
+        return ev.heap.born(Cursor(*length_and_items(thing), ev.before_advancing))
     if isinstance(thing, Scalar):
-        raise TypeError(f"'{thing.python_type.__name__}' object is not iterable")
+        return iter(thing.python_type(0))  # Raises Python's error.
     if ev.is_foreign(thing):
         if hasattr(kinds.type_of(thing), "__next__"):
             return thing
         return opaque.call(ev, iter, [thing], {}, opaque.Nature.QUERY)
-    if method := special(ev, thing, "__iter__"):
+    if method := attributes.special(ev, thing, "__iter__"):
         return ev.call(method, [])
     if isinstance(thing, list | tuple):
-        contents = (lambda: thing) if isinstance(thing, tuple) else lambda: ev.heap.contents(thing)
-        return ev.heap.born(ListCursor(contents, stacked, advancing(ev)))
-    if not isinstance(thing, dict) and special(ev, thing, "__getitem__"):
+        cursor = ListCursor(
+            lambda: containers.items(ev.heap.contents(thing)), stacked, ev.before_advancing
+        )
+        return ev.heap.born(cursor)
+    if not isinstance(thing, dict) and attributes.special(ev, thing, "__getitem__"):
         return ev.call(prelude.by_index, [thing])
     iterator = iter(ev.heap.contents(thing) if isinstance(thing, kinds.CONTAINERS) else thing)
     return iterator if iterator is thing else ev.heap.born(iterator)
 
 
 def stacked(items: Any, fewest: int = _FEWEST_STACKED) -> Callable[[Any], Any] | None:
-    """A way to index a sequence by a traced integer, if it holds like numbers or an array's rows."""
+    """A way to index a sequence by a traced integer, if it holds like numbers or rows."""
     if len(items) < fewest:
         return None
     if all(map(forms.is_numeric, items)) and len(set(map(kinds.type_of, items))) == 1:
         vector, is_python = as_array(items), is_python_number(items[0])
         return lambda k: new_scalar(as_array(vector[k]).atom, is_python)
     rows = [row_of(item) for item in items]
-    if rows[0] is not None and rows == [(rows[0][0], rows[0][1] + k) for k in range(len(rows))]:
-        return Array(View.of(rows[0][0]))[rows[0][1] : rows[0][1] + len(rows)].__getitem__  # type: ignore[no-any-return]
-    return None
+    if rows[0] is None:
+        return None
+    storage, first = rows[0]
+    if rows != [(storage, first + k) for k in range(len(rows))]:
+        return None
+    block: Array = Array(View.of(storage))[first : first + len(rows)]
+    return block.__getitem__
 
 
 def advance(ev: Evaluator, iterator: Any) -> Any:
     """`next(iterator)`."""
     if isinstance(iterator, Iteration):
         return next(iterator)
+    if isinstance(iterator, Array) and vars(iterator).get("cursor"):
+        return next(iterate(ev, iterator))
     if ev.is_foreign(iterator):
         return opaque.call(ev, next, [iterator], {}, opaque.Nature.UNKNOWN)
-    if method := special(ev, iterator, "__next__"):
+    if method := attributes.special(ev, iterator, "__next__"):
         return ev.call(method, [])
-    advancing(ev)(iterator)
+    if not hasattr(kind := kinds.type_of(iterator), "__next__"):
+        raise TypeError(f"'{kind.__name__}' object is not an iterator")
+    ev.before_advancing(iterator)
     return ev.wrapped(next(iterator), deep=False)
 
 
-def items_of(ev: Evaluator, iterable: Any) -> Any:
+def items_of(ev: Evaluator, iterable: Any) -> Iterator[Any]:
     """An iterator that compiled code can run."""
     iterator = iterate(ev, iterable)
     while True:
@@ -227,13 +308,19 @@ def for_each(ev: Evaluator, iterable: Any, consumer: Any) -> None:
         ev.call(prelude.each, [iterable, consumer])
 
 
+def first_items(ev: Evaluator, iterable: Any, most: int) -> list[Any]:
+    return list(itertools.islice(items_of(ev, iterable), most))
+
+
 def as_list(ev: Evaluator, iterable: Any = ()) -> list[Any]:
     """A new list of the items."""
-    if type(iterable) in (tuple, list):
-        return ev.heap.born(list(ev.heap.contents(iterable)))  # type: ignore[no-any-return]
     items: list[Any] = ev.heap.born([])
-    if isinstance(iterable, Generator):
+    if type(iterable) in (tuple, list):
+        items += ev.heap.contents(iterable)
+    elif isinstance(iterable, Generator):
         iterable.drain(lambda item: collectors.append(ev, items, item))
+    elif isinstance(iterable, Map):
+        for_each(ev, iterable, MethodType(list.append, items))
     else:
         items += items_of(ev, iterable)
     return items

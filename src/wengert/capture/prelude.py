@@ -3,6 +3,7 @@
 Nothing here is called directly.
 """
 
+import operator
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -24,7 +25,7 @@ def by_index(sequence: Any) -> Iterator[Any]:
     while True:
         try:
             yield sequence[k]
-        except IndexError:
+        except (IndexError, StopIteration):
             return
         k += 1
 
@@ -76,18 +77,13 @@ def all_(iterable: Any, /) -> bool:
     return True
 
 
-def map_(function: Callable[..., Any], /, *iterables: Any) -> Iterator[Any]:
-    for items in zip(*iterables):
-        yield function(*items)
-
-
 def filter_(function: Callable[[Any], Any] | None, iterable: Any, /) -> Iterator[Any]:
     for item in iterable:
         if item if function is None else function(item):
             yield item
 
 
-def reduce(function: Callable[[Any, Any], Any], iterable: Any, initial: Any = _NOTHING, /) -> Any:
+def reduce(function: Callable[[Any, Any], Any], iterable: Any, /, initial: Any = _NOTHING) -> Any:
     for item in iterable:
         initial = item if initial is _NOTHING else function(initial, item)
     if initial is _NOTHING:
@@ -106,6 +102,63 @@ def best(items: list[Any], keys: list[Any], largest: bool) -> Any:
 def until(function: Callable[[], Any], sentinel: Any) -> Iterator[Any]:
     while (item := function()) != sentinel:
         yield item
+
+
+def accumulate(iterable: Any, func: Any = None, *, initial: Any = None) -> Iterator[Any]:
+    combine, total = operator.add if func is None else func, _NOTHING
+    if initial is not None:
+        yield (total := initial)
+    for item in iterable:
+        total = item if total is _NOTHING else combine(total, item)
+        yield total
+
+
+def flatten(iterables: Any, /) -> Iterator[Any]:
+    return (item for iterable in iterables for item in iterable)
+
+
+def compress(data: Any, selectors: Any) -> Iterator[Any]:
+    return (item for item, is_selected in zip(data, selectors) if is_selected)
+
+
+def starmap(function: Callable[..., Any], iterable: Any, /) -> Iterator[Any]:
+    return map(lambda args: function(*args), iterable)  # noqa: C417
+
+
+def count_elements(counts: Any, iterable: Any, /) -> None:
+    for item in iterable:
+        counts[item] = counts.get(item, 0) + 1
+
+
+def _boundary(items: Any, low: int, high: Any, key: Any, is_before: Callable[[Any], Any]) -> int:
+    """The position that follows the sorted items for which `is_before` holds."""
+    if low < 0:
+        raise ValueError("lo must be non-negative")
+    if high is None or high == -1:
+        high = len(items)
+    while low < high:
+        middle = (low + high) // 2
+        if is_before(items[middle] if key is None else key(items[middle])):
+            low = middle + 1
+        else:
+            high = middle
+    return low
+
+
+def bisect_left(a: Any, x: Any, lo: int = 0, hi: Any = None, *, key: Any = None) -> int:
+    return _boundary(a, lo, hi, key, lambda item: item < x)
+
+
+def bisect_right(a: Any, x: Any, lo: int = 0, hi: Any = None, *, key: Any = None) -> int:
+    return _boundary(a, lo, hi, key, lambda item: not x < item)
+
+
+def insort_left(a: Any, x: Any, lo: int = 0, hi: Any = None, *, key: Any = None) -> None:
+    a.insert(bisect_left(a, x if key is None else key(x), lo, hi, key=key), x)
+
+
+def insort_right(a: Any, x: Any, lo: int = 0, hi: Any = None, *, key: Any = None) -> None:
+    a.insert(bisect_right(a, x if key is None else key(x), lo, hi, key=key), x)
 
 
 def tabulate(function: Callable[[int], Any], count: int) -> list[Any]:

@@ -20,12 +20,18 @@ _METHODS = {
 
 def call(ev: Evaluator, function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
     """A function that makes a string of its arguments."""
+    for name in _METHODS.get(function, ()) if args else ():
+        if (method := special(ev, args[0], name)) is None:
+            continue
+        written_by = getattr(method, "__func__", method)
+        if kinds.is_unreadable(written_by) or kinds.is_frozen(written_by):
+            break
+        specification = args[1] if len(args) > 1 else ""
+        if name == "__format__":
+            return ev.call(method, [specification])
+        if isinstance(specification, str) and specification == "":
+            return ev.call(method, [])
     if ev.is_plain((*args, *kwargs.values())):
         return function(*args, **kwargs)
-    for name in _METHODS.get(function, ()) if args else ():
-        if (method := special(ev, args[0], name)) and not kinds.is_unreadable(method.__func__):
-            if not kinds.is_frozen(method.__func__):
-                return ev.call(method, [*args[1:], ""][:1] if name == "__format__" else [])
-    return opaque.call(
-        ev, function, args, kwargs, opaque.Nature.TEXT, "a number that was turned into text"
-    )
+    label = "a number that was turned into text"
+    return opaque.call(ev, function, args, kwargs, opaque.Nature.TEXT, label)

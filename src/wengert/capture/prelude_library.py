@@ -1,0 +1,188 @@
+"""Functions of `functools`, `statistics` and NumPy, in Python that the evaluator can follow.
+
+Nothing here is called directly.
+"""
+
+import functools
+import math
+import statistics
+import types
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+_CacheInfo = type(functools.cache(len).cache_info())
+
+
+def is_worth_caching(arguments: tuple[Any, ...]) -> bool:
+    """The evaluator replaces this with a test that no argument may have a derivative."""
+    return True
+
+
+class Cache:
+    """What `lru_cache` puts round a function."""
+
+    def __init__(self, function: Any, maxsize: int | None, typed: bool, _: type) -> None:
+        self._settings = function, maxsize, typed
+        self.cache_clear()
+
+    def cache_clear(self) -> None:
+        self._results: dict[Any, Any] = {}
+        self._hits = self._misses = 0
+
+    def cache_info(self) -> Any:
+        return _CacheInfo(self._hits, self._misses, self._settings[1], len(self._results))
+
+    def __get__(self, instance: Any, owner: type | None = None) -> Any:
+        return self if instance is None else types.MethodType(self, instance)
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        function, maxsize, typed = self._settings
+        given = (*args, *kwargs.values())
+        if not is_worth_caching(given):
+            return function(*args, **kwargs)
+        key = given, tuple(kwargs), tuple(map(type, given)) if typed else None
+        if key in self._results:
+            self._hits += 1
+            if maxsize is not None:
+                self._results[key] = self._results.pop(key)
+            return self._results[key]
+        self._misses += 1
+        result = self._results[key] = function(*args, **kwargs)
+        if maxsize is not None and len(self._results) > maxsize:
+            del self._results[next(iter(self._results))]
+        return result
+
+
+class _Key:
+    def __init__(self, compare: Callable[[Any, Any], Any], obj: Any) -> None:
+        self.compare, self.obj = compare, obj
+
+    def __lt__(self, other: "_Key") -> Any:
+        return self.compare(self.obj, other.obj) < 0
+
+    def __gt__(self, other: "_Key") -> Any:
+        return self.compare(self.obj, other.obj) > 0
+
+    def __eq__(self, other: Any) -> Any:
+        return self.compare(self.obj, other.obj) == 0
+
+
+def cmp_to_key(mycmp: Callable[[Any, Any], Any]) -> Any:
+    return functools.partial(_Key, mycmp)
+
+
+# Each statistic is given a list of at least two numbers.
+
+
+def mean(data: list[Any]) -> Any:
+    return sum(data) / len(data)
+
+
+def fmean(data: list[Any], weights: Any = None) -> Any:
+    if weights is None:
+        return math.fsum(data) / len(data)
+    weights = list(weights)
+    return math.fsum(v * w for v, w in zip(data, weights, strict=True)) / math.fsum(weights)
+
+
+def harmonic_mean(data: list[Any], weights: Any = None) -> Any:
+    if min(data) < 0:
+        raise statistics.StatisticsError("harmonic mean does not support negative values")
+    return 0 if min(data) == 0 else 1 / fmean([1 / v for v in data], weights)
+
+
+def _squared_deviations(data: list[Any], centre: Any) -> Any:
+    centre = mean(data) if centre is None else centre
+    return sum((v - centre) * (v - centre) for v in data)
+
+
+def variance(data: list[Any], xbar: Any = None) -> Any:
+    return _squared_deviations(data, xbar) / (len(data) - 1)
+
+
+def pvariance(data: list[Any], mu: Any = None) -> Any:
+    return _squared_deviations(data, mu) / len(data)
+
+
+def stdev(data: list[Any], xbar: Any = None) -> float:
+    return math.sqrt(variance(data, xbar))
+
+
+def pstdev(data: list[Any], mu: Any = None) -> float:
+    return math.sqrt(pvariance(data, mu))
+
+
+# NumPy.
+
+
+def ndenumerate(arr: Any) -> Any:
+    arr = np.asarray(arr)
+    return zip(np.ndindex(arr.shape), arr.flat)
+
+
+def apply_along_axis(func1d: Any, axis: int, arr: Any, *args: Any, **kwargs: Any) -> Any:
+    arr = np.asarray(arr)
+    lines = np.moveaxis(arr, axis, -1)
+    others = lines.shape[:-1]
+    if 0 in others:
+        raise ValueError("Cannot apply_along_axis when any iteration dimensions are 0")
+
+    def apply(k: int) -> Any:
+        index: tuple[int, ...] = ()
+        for length in others[::-1]:
+            k, index = k // length, (k % length, *index)
+        return func1d(lines[index], *args, **kwargs)
+
+    first = _deciding_dtype(apply(0))
+    results = np.empty((math.prod(others), *first.shape), first.dtype)
+    results[0] = first
+    for k in range(1, len(results)):
+        results[k] = apply(k)
+    # The axes of a result take the place of the one that was consumed.
+    start, own = axis % arr.ndim, range(len(others), len(others) + first.ndim)
+    order = (*range(start), *own, *range(start, len(others)))
+    return results.reshape(others + first.shape).transpose(order)
+
+
+def _deciding_dtype(value: Any) -> Any:
+    type(value)  # Having been asked, the evaluator lets no integer stand in for a float.
+    return np.asarray(value)
+
+
+def vectorized(self: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    """A call of an `np.vectorize` that has no signature."""
+    given: dict[Any, Any] = {**dict(enumerate(args)), **kwargs}
+    mapped = [key for key in given if key not in self.excluded]
+    if not mapped:
+        return self.pyfunc(*args, **kwargs)
+    arrays = np.broadcast_arrays(*[np.asarray(given[key]) for key in mapped])
+    shape, size = arrays[0].shape, arrays[0].size
+    columns = [array.ravel() for array in arrays]
+
+    def apply(entries: list[Any]) -> Any:
+        values = {**given, **dict(zip(mapped, entries))}
+        positional = [values[k] for k in range(len(args))]
+        result = self.pyfunc(*positional, **{key: values[key] for key in kwargs})
+        return result if isinstance(result, tuple) else (result,)
+
+    dtypes, first = self.otypes, None
+    if dtypes is None:
+        if size == 0:
+            raise ValueError("cannot call `vectorize` on size 0 inputs unless `otypes` is set")
+        first = apply([column[0] for column in columns])
+        dtypes = [_deciding_dtype(part).dtype for part in first]
+    outputs = [np.empty(size, dtype) for dtype in dtypes]
+
+    def store(k: int, parts: Any) -> None:
+        for output, part in zip(outputs, parts, strict=True):
+            output[k] = part
+
+    reuses_first = first is not None and self.cache
+    if reuses_first:
+        store(0, first)
+    for k in range(int(reuses_first), size):
+        store(k, apply([column[k].item() for column in columns]))
+    shaped = tuple([output.reshape(shape) for output in outputs])
+    return shaped[0] if len(shaped) == 1 else shaped

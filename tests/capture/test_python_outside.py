@@ -1,0 +1,253 @@
+"""Outside objects that Python's protocols reach: a change to one is seen by the next call.
+
+Each scenario returns a function and a change. One copy of it runs plain, and another jitted.
+"""
+
+import collections
+import copy
+import dataclasses
+import enum
+import functools
+import heapq
+import itertools
+import types
+
+import numpy as np
+import pytest
+from python_checks import POINTS, Table, assert_same
+
+import wengert as wg
+
+scenario = Table()
+
+
+def _reading(read):
+    """A scenario in which `read(x, rows)` looks into nested lists."""
+
+    def make():
+        rows = [[1.0, 2.0], [3.0, 4.0]]
+        return lambda x: read(x, rows), lambda: rows[0].__setitem__(0, rows[0][0] + 2)
+
+    make.__name__ = f"rows_at_line_{read.__code__.co_firstlineno}"
+    return make
+
+
+scenario += map(
+    _reading,
+    [
+        lambda x, rows: {"a": rows} == {"a": [[1.0, 2.0], [3.0, 4.0]]},
+        lambda x, rows: (rows[0],) < ([2.0],),
+        lambda x, rows: rows.count([1.0, 2.0]),
+        lambda x, rows: tuple(rows).count([1.0, 2.0]),
+        lambda x, rows: [0.0].__add__(rows[0]),
+        lambda x, rows: list(itertools.starmap(lambda a, b: a * b, rows)),
+        lambda x, rows: list(itertools.chain.from_iterable(rows)),
+        lambda x, rows: list(itertools.accumulate(rows)),
+        lambda x, rows: len(list(itertools.groupby([rows[0], [1.0, 2.0]]))),
+        lambda x, rows: heapq.heappushpop([[2.0]], rows[0]),
+        lambda x, rows: dict(collections.defaultdict(float, rows)),
+        lambda x, rows: list(collections.deque(iterable=rows[0])),
+        lambda x, rows: sorted({0.0}.union(rows[0])),
+        lambda x, rows: list(dict.fromkeys(rows[0])),
+        lambda x, rows: copy.deepcopy(rows),
+        lambda x, rows: f"{rows} {types.SimpleNamespace(a=rows)}",
+    ],
+)
+
+
+@scenario
+def method_of_an_enum():
+    scale = [1.0]
+
+    class Law(enum.Enum):
+        LINEAR = 1
+
+        def apply(self, x):
+            return x * scale[0]
+
+        @property
+        def scale(self):
+            return scale[0]
+
+        def __mul__(self, other):
+            return scale[0] * other
+
+    law = Law.LINEAR
+    return lambda x: (law.apply(x), law.scale, law * 2), lambda: scale.insert(0, scale[0] + 1)
+
+
+@scenario
+def metaclass():
+    scale = [1.0]
+
+    class Meta(type):
+        @property
+        def factor(cls):
+            return scale[0]
+
+        def __call__(cls):
+            return super().__call__()
+
+        def __getitem__(cls, key):
+            return scale[key]
+
+    class Thing(metaclass=Meta):
+        def __init__(self):
+            self.value = scale[0]
+
+    return lambda x: (Thing.factor, Thing().value, Thing[0]), lambda: scale.insert(0, scale[0] + 1)
+
+
+@scenario
+def dictionary_of_a_class():
+    class Constants:
+        g = 1.0
+
+    return lambda x: x * vars(Constants)["g"], lambda: setattr(Constants, "g", Constants.g + 1)
+
+
+@scenario
+def class_made_by_exec():
+    space = {}
+    exec("class Constants:\n    g = 1.0", space)
+    cls = space["Constants"]
+    return lambda x: x * cls.g, lambda: setattr(cls, "g", cls.g + 1)
+
+
+@scenario
+def partial_of_a_partial():
+    weights = [1.0]
+    inner = functools.partial(lambda w, a, v: w[0] * a * v, weights)
+    return lambda x: functools.partial(inner, 2.0)(x), lambda: weights.insert(0, weights[0] + 1)
+
+
+@scenario
+def default_factory():
+    start = [1.0]
+    record = dataclasses.make_dataclass(
+        "Record", [("a", float, dataclasses.field(default_factory=lambda: start[0]))]
+    )
+
+    def function(x):
+        return record().a, dataclasses.fields(record)[0].default_factory()
+
+    return function, lambda: start.insert(0, start[0] + 1)
+
+
+@scenario
+def text_of_an_object():
+    settings = dataclasses.make_dataclass("Settings", ["a"])(1)
+    return lambda x: f"{settings}", lambda: setattr(settings, "a", settings.a + 1)
+
+
+@scenario
+def subclass_of_list_as_an_array():
+    class Weights(list):
+        pass
+
+    weights = Weights([1.0, 2.0, 3.0, 4.0])
+    return lambda x: (x * weights, np.dot(weights, x)), weights.reverse
+
+
+@scenario
+def namespaces_that_are_compared():
+    a, b = types.SimpleNamespace(v=1), types.SimpleNamespace(v=1)
+    return lambda x: a == b, lambda: setattr(b, "v", 1 - b.v)
+
+
+@scenario
+def module_with_a_fallback():
+    module, values = types.ModuleType("constants"), {"g": 1.0}
+    module.__getattr__ = lambda name: values[name]
+    return lambda x: x * module.g, lambda: values.update(g=values["g"] + 1)
+
+
+@scenario
+def new_overload():
+    generic = functools.singledispatch(lambda v: v)
+    factors = itertools.count(2)
+    return generic, lambda: generic.register(np.ndarray, lambda v, k=next(factors): v * k)
+
+
+@scenario
+def cache_that_reads_what_the_function_wrote():
+    state = types.SimpleNamespace(scale=0.0)
+    scaled = functools.cache(lambda n: n * state.scale)
+
+    def function(x):
+        state.scale = x[0]
+        return scaled(2)
+
+    return function, scaled.cache_clear
+
+
+@scenario
+def containers_that_the_function_changes():
+    window, heap = collections.deque(maxlen=2), []
+    counts, recent = collections.Counter(), collections.OrderedDict(a=1, b=2)
+
+    def function(x):
+        window.append(x[0])
+        heapq.heappush(heap, x[1])
+        counts.update("ab")
+        recent.move_to_end(next(iter(recent)))
+        return list(window), list(heap), dict(counts), list(recent)
+
+    return function, lambda: counts.update("a")
+
+
+@scenario
+def bytes_that_the_function_makes():
+    def function(x):
+        flags = bytearray(1)
+        flags[0] += 1
+        flags.append(int(x[2]))
+        return list(flags)
+
+    return function, lambda: None
+
+
+@scenario
+def error_in_a_callback():
+    calls = []
+
+    def callback(row):
+        calls.append(len(calls))
+        raise KeyError
+
+    def function(x):
+        try:
+            return np.apply_along_axis(callback, 0, x)
+        except KeyError:
+            return len(calls)
+
+    return function, lambda: None
+
+
+@scenario.each()
+@pytest.mark.filterwarnings("ignore::wengert.RetraceWarning")
+def test_change_is_seen(function):
+    def history(wrap):
+        f, change = function()
+        f, results = wrap(f), []
+        for x in (*POINTS, *POINTS):
+            results.append(copy.deepcopy(f(x)))
+            change()
+        return results
+
+    assert_same(history(lambda f: wg.jit(f, backend="numpy")), history(lambda f: f))
+
+
+def test_memo_that_compares_tuples_is_refused():
+    class Memo:
+        key = value = None
+
+        def __call__(self, x):
+            if tuple(x) != self.key:
+                self.key, self.value = tuple(x), np.sum(x**2)
+            return self.value
+
+    memo = Memo()
+    memo(POINTS[0])
+    with pytest.raises(wg.TraceError, match="memoised"):
+        wg.grad(memo)(POINTS[0])
