@@ -158,6 +158,19 @@ CASES = [
         normal(2),
         normal(3),
     ),
+    Case(
+        "logspace-bases", lambda b: np.logspace(0, [[1], [2]], 3, base=b, axis=1), uniform(1, 2, 2)
+    ),
+    Case(
+        "memory-order",
+        lambda a: [np.broadcast_to(b, (2, 3, 3)).ravel("K") for b in (a[0], a.T[::-1], a[:, :1])],
+        normal(3, 3),
+    ),
+    Case(
+        "spelled-out",
+        lambda a: np.asarray(a, device="cpu").__rsub__(2).__imul__(a).__getitem__(1),
+        normal(3),
+    ),
     Case("vander", lambda a: (np.vander(a), np.vander(a, 2, increasing=True)), normal(4)),
     Case(
         "fromiter",

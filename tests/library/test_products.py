@@ -17,6 +17,11 @@ def einsum_into(a, b):
     return out
 
 
+def einsum_by_path(a):
+    path, _ = np.einsum_path("ij,jk,kl", a, a, a)
+    return np.einsum("ij,jk,kl", a, a, a, optimize=path)
+
+
 def slid(a, v):
     modes = ("full", "same", "valid")
     return [
@@ -58,6 +63,7 @@ CASES = [
         lambda a: (np.einsum(a, [..., 30], a[0], [30]), np.einsum(a, [1, 0], a, [1, 2], [2, 0])),
         normal(2, 3),
     ),
+    Case("einsum-path", einsum_by_path, normal(3, 3)),
     Case("einsum-out", einsum_into, normal(2, 3), normal(2, 3)),
     Case(
         "einsum-discrete",

@@ -1,6 +1,8 @@
 """The attributes of arrays and numbers, and the functions that ask for the same things."""
 
+import operator
 from collections.abc import Callable
+from functools import partial
 from typing import Any, NoReturn
 
 import numpy as np
@@ -10,15 +12,16 @@ from wengert.ir import INT, Atom, current
 from wengert.library.indexing import Flat
 from wengert.library.layouts import with_fixed_extents
 from wengert.library.operands import as_array, extent_value, flattened, promotion_key, size_of
-from wengert.library.registry import attribute, implements
+from wengert.library.registry import RULES, attribute, call, implements
 from wengert.library.tracer import Unsupported, tracer
 from wengert.library.values import Array, Method, Scalar, Traced, new_array, new_scalar
 from wengert.primitives import elementwise as el
 from wengert.primitives.buffers import Concatenate, slice_along, static
-from wengert.primitives.structure import reshape, zeros_like
+from wengert.primitives.reductions import any_of
+from wengert.primitives.structure import full, reshape, zeros_like
 
 _REAL_AND_COMPLEX = [{np.dtype(code).str for code in pair} for pair in ("fF", "dD")]
-_WIDEST = {"b": bool, "i": INT, "u": INT, "f": np.float64, "c": np.complex128}
+_WIDEST: dict[str, Any] = {"b": bool, "i": INT, "u": INT, "f": np.float64, "c": np.complex128}
 
 
 @attribute("shape")
@@ -70,7 +73,7 @@ def _base(a: Traced) -> Array | None:
     if not isinstance(a, Array):
         return None
     a.storage.settle()
-    return None if a.storage.owner is a else a.storage.owner  # type: ignore[no-any-return]
+    return None if a.storage.owner is a else a.storage.owner
 
 
 @attribute("flags")
@@ -80,6 +83,30 @@ def _flags(a: Traced) -> Any:
     model = np.empty_like(layout) if _base(a) is None and layout.flags.forc else layout.view()
     model.flags.writeable = isinstance(a, Array) and a.writeable and a.storage.writeable
     return model.flags
+
+
+@implements(np.may_share_memory)
+def may_share_memory(a: Any, b: Any, /) -> bool:
+    """True for any two views of one array. Arrays from outside count as separate."""
+    a, b = as_array(a), as_array(b)
+    a.storage.settle()
+    b.storage.settle()
+    return bool(a.storage is b.storage and a.size and b.size)
+
+
+@implements(np.shares_memory)
+def shares_memory(a: Any, b: Any, /) -> Any:
+    """Whether marks that are written through one array can be seen through the other."""
+    if not may_share_memory(a, b):
+        return False
+    storage, saved = a.storage, a.storage.value
+    once = a.view._replace(axes=tuple(axis for axis in a.view.axes if axis.source is not None))
+    try:
+        storage.value = zeros_like(saved)
+        once.set(full(once.shape, 1 + 1j if a.dtype.kind == "c" else 1, a.dtype))
+        return new_scalar(any_of(el.convert(b.atom, bool)), python=True)
+    finally:
+        storage.value = saved
 
 
 def _refusal(action: str, cause: str, fix: str) -> Callable[..., NoReturn]:
@@ -209,3 +236,18 @@ def _unpaired(z: Atom) -> Atom:
 def _is_integer(a: Scalar) -> Any:
     x = a.value
     return new_scalar(el.equal(x - el.floor(x), 0), python=True) if x.is_inexact else True
+
+
+def _special_method(function: Any, reflected: bool, a: Any, *args: Any) -> Any:
+    """`a.__add__(b)`, spelled out. Those of numbers may answer NotImplemented, so they are left."""
+    if not isinstance(a, Array):
+        raise Unsupported("it is a special method of a number")
+    return call(function, (*args, a) if reflected else (a, *args), {})
+
+
+for _name in "add sub mul truediv floordiv mod pow matmul".split():
+    for _prefix in ("", "r", "i"):
+        _function = getattr(operator, f"i{_name}" if _prefix == "i" else _name)
+        RULES[Method(f"__{_prefix}{_name}__")] = partial(_special_method, _function, _prefix == "r")
+for _name in "neg pos abs lt le gt ge getitem setitem".split():
+    RULES[Method(f"__{_name}__")] = partial(_special_method, getattr(operator, _name), False)

@@ -11,6 +11,7 @@ from wengert.library import integers
 from wengert.library.layouts import order_letter, with_fixed_extents
 from wengert.library.operands import (
     as_array,
+    as_sequence,
     assignable,
     common_dtype,
     dynamic_atom,
@@ -28,8 +29,7 @@ from wengert.primitives.structure import Iota, broadcast, reshape
 
 def shape_of(shape: Any) -> Shape:
     """A `shape` argument, whose traced entries become run-time extents."""
-    is_sequence = isinstance(shape, list | tuple | range) or getattr(shape, "ndim", 0)
-    extents = tuple(map(integer, shape if is_sequence else [shape]))
+    extents = tuple(map(integer, as_sequence(shape)))
     for n in extents:
         if integers.bounds(n)[0] < 0 and not tracer().holds(
             as_atom(n) >= 0, "a length is not negative"
@@ -68,7 +68,7 @@ def array(
         raise ValueError("unable to avoid a copy")
     else:
         made = laid_out(dynamic_atom(object, dtype), order, object)
-    return made[(None,) * (ndmin - made.ndim)] if made.ndim < ndmin else made  # type: ignore[no-any-return]
+    return made[(None,) * (ndmin - made.ndim)] if made.ndim < ndmin else made
 
 
 def _in_order(a: Array, order: str, may_copy: bool) -> Array:
@@ -196,3 +196,15 @@ def copyto(dst: Any, src: Any, casting: Any = "same_kind", where: Any = True) ->
 @implements(Method("fill"))
 def fill(a: Array, value: Any) -> None:
     a.assign(broadcast(reshape(dynamic_atom(value, a.dtype), ()), a.extents))
+
+
+def _on_cpu(
+    rule: Callable[..., Any], /, *args: Any, device: Any = None, like: Any = None, **kwargs: Any
+) -> Any:
+    if device not in (None, "cpu") or not (like is None or isinstance(like, Array)):
+        raise Unsupported("it asks for another kind of array")
+    return rule(*args, **kwargs)
+
+
+for _function in (np.asarray, np.asanyarray, np.arange, np.full, np.zeros, np.ones, np.empty):
+    RULES[_function] = partial(_on_cpu, RULES[_function])

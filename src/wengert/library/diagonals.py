@@ -43,7 +43,7 @@ def _corner(offset: Extent) -> tuple[Extent, Extent]:
 
 def diagonal_view(a: Array, offset: Extent, axis1: int, axis2: int) -> Array:
     """A diagonal that can be written to, as the last axis."""
-    a = moveaxis(a, (axis1, axis2), (-2, -1))
+    a = as_array(moveaxis(a, (axis1, axis2), (-2, -1)))
     corner, axis = _corner(offset), a.ndim - 2
     rows, columns = map(integers.difference, a.extents[-2:], corner)
     steps = Iota()(as_atom(integers.clamp(rows, 0, columns)))
@@ -128,7 +128,7 @@ def triu(m: Any, k: Any = 0) -> Array:
 
 
 def windows(a: Array, axis: int, width: int) -> Array:
-    """A read-only view, in which `axis` has become the windows and a new one after it each's own."""
+    """A read-only view, in which `axis` counts windows and a new axis after it runs along each."""
     count = static(a.extents[axis]) - width + 1
     if width < 0 or count < 1:
         raise ValueError("the window does not fit the array")

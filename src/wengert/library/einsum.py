@@ -225,3 +225,11 @@ def _in_numpy_order(y: Atom, subscripts: str, arrays: Sequence[Array], **options
         return np.empty_like(found, y.dtype, shape=typical(y.shape))
 
     return new_array(y, layout)
+
+
+@implements(np.einsum_path)
+def einsum_path(*operands: Any, optimize: Any = "greedy") -> Any:
+    """It depends on the shapes alone."""
+    subscripts, arrays = _subscripts_and_arrays(operands)
+    models = (np.broadcast_to(0.0, a.shape) for a in arrays)
+    return np.einsum_path(subscripts, *models, optimize=optimize)

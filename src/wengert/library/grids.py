@@ -7,7 +7,15 @@ from typing import Any
 import numpy as np
 
 from wengert.library.creation import arange, array
-from wengert.library.operands import as_array, atom, common_dtype, flattened, inexact_dtype, numeric
+from wengert.library.operands import (
+    as_array,
+    atom,
+    common_dtype,
+    flattened,
+    inexact_dtype,
+    is_sequence,
+    numeric,
+)
 from wengert.library.registry import implements
 from wengert.library.shapes import broadcast_arrays, moveaxis
 from wengert.library.tracer import Unsupported, tracer
@@ -50,10 +58,10 @@ def logspace(
     dtype: Any = None,
     axis: int = 0,
 ) -> Array:
-    if not isinstance(base, int | float) and as_array(base).ndim:
-        raise Unsupported("it has an array of bases")
-    exponents = linspace(start, stop, num, endpoint, axis=axis)
-    return as_array(np.power(base, exponents), dtype)
+    if is_sequence(base):
+        start, stop, base = broadcast_arrays(start, stop, base)
+    samples = np.power(base, linspace(start, stop, num, endpoint))
+    return as_array(moveaxis(samples, 0, axis), dtype)
 
 
 @implements(np.geomspace)
@@ -66,8 +74,8 @@ def geomspace(
     if not tracer().holds(atom(np.all((start != 0) & (stop != 0))), "no end of a sequence is zero"):
         raise ValueError("Geometric sequence cannot include zero")
     direction = np.sign(start)
-    ends = (np.log10(end / direction) for end in (start, stop))
-    samples = logspace(*ends, num, endpoint) * direction
+    first, last = (np.log10(end / direction) for end in (start, stop))
+    samples = logspace(first, last, num, endpoint) * direction
     samples[:1] = start
     if endpoint and len(samples) > 1:
         samples[-1] = stop

@@ -12,11 +12,12 @@ from wengert.library.operands import (
     as_array,
     assignable,
     broadcast_to,
-    broadcast_together,
+    common_shape,
     dynamic_atom,
     fixed_extent,
     flattened,
     integer,
+    is_sequence,
     size_of,
 )
 from wengert.library.registry import attribute, implements
@@ -74,7 +75,7 @@ def _sliced(window: slice, n: Extent) -> tuple[Extent, int, Extent]:
     step = 1 if window.step is None else operator.index(window.step)
     ends = [None if end is None else integer(end) for end in (window.start, window.stop)]
     if isinstance(n, int) and all(end is None or isinstance(end, int) for end in ends):
-        picked = range(n)[slice(*ends, step)]
+        picked = range(*slice(ends[0], ends[1], step).indices(n))
         return (picked.start if picked else 0), step, len(picked)
     if step == 0:
         raise ValueError("slice step cannot be zero")
@@ -177,7 +178,9 @@ def select(array: Array, index: Any) -> Selection:
     fancy = any(isinstance(item, _Picker) for item in items)
     view, source = array.view, 0
     axes: list[Axis] = []
-    picked_axes, indices, places = [], [], []
+    picked_axes: list[int] = []
+    indices: list[Atom] = []
+    places, unchecked = [], []
     for place, (item, span) in enumerate(zip(items, spans)):
         span = spare if item is Ellipsis else span
         taken = array.view.axes[source : source + span]
@@ -197,17 +200,28 @@ def select(array: Array, index: Any) -> Selection:
                 taken = taken or (Axis(None, 1, 1),)
                 indices += nonzero(_matching(value, [axis.length for axis in taken]))
             else:
-                indices.append(in_range(value, taken[0].length, source))
+                unchecked.append((len(indices), taken[0].length, source))
+                indices.append(value)
             picked_axes += range(len(axes), len(axes) + len(taken))
             places.append(place)
             axes += taken
         source += span
     view = view._replace(axes=(*axes, *array.view.axes[source:]))
     adjacent = not places or places[-1] - places[0] == len(places) - 1
-    indices = broadcast_together(*indices) if indices else []
+    indices = _checked_together(indices, unchecked) if indices else []
     is_one_mask = len(items) == 1 and not spare and fancy and items[0].value.dtype == BOOL
     is_element = not view.axes and not ellipses
     return Selection(view, picked_axes, indices, adjacent, is_element, is_one_mask)
+
+
+def _checked_together(indices: list[Atom], unchecked: list[tuple[int, Extent, int]]) -> list[Atom]:
+    """Broadcast indices, in range. NumPy checks no array among them if together they are empty."""
+    shape = common_shape([index.shape for index in indices])
+    may_be_empty = any(integers.bounds(n)[0] < 1 for n in shape)
+    for k, length, axis in unchecked:
+        index = broadcast_to(indices[k], shape) if may_be_empty and indices[k].ndim else indices[k]
+        indices[k] = in_range(index, length, axis)
+    return [broadcast_to(index, shape) for index in indices]
 
 
 def _matching(mask: Atom, shape: Sequence[Extent]) -> Atom:
@@ -219,7 +233,7 @@ def _matching(mask: Atom, shape: Sequence[Extent]) -> Atom:
 class Flat(Array):
     """`a.flat`: a vector that writes through to `a`, whatever its layout."""
 
-    python_type = np.flatiter
+    python_type: Any = np.flatiter
 
     def __init__(self, source: Array) -> None:
         whole = source.derived(
@@ -308,7 +322,7 @@ def setitem(array: Any, index: Any, value: Any) -> None:
         and index.dtype == BOOL
         and index.extents == array.extents[: index.ndim]
     ):
-        if not isinstance(value, list | tuple) and not getattr(value, "ndim", 0):
+        if not is_sequence(value):
             mask = broadcast(index.atom, array.extents, range(index.ndim))
             array.assign(el.select(mask, assignable(value, array.extents, array.dtype), array.atom))
             return
@@ -319,7 +333,7 @@ def setitem(array: Any, index: Any, value: Any) -> None:
 
 
 def _store(array: Array, found: Selection, value: Any) -> None:
-    if found.is_element and getattr(value, "ndim", 0):
+    if found.is_element and is_sequence(value):
         raise ValueError("setting an array element with a sequence")
     if found.indices and isinstance(value, list | tuple):
         value = as_array(value, array.dtype)  # As an array, it may have spare leading axes.

@@ -20,6 +20,7 @@ from wengert.library.operands import (
     dynamic_atom,
     fixed_extent,
     flattened,
+    is_sequence,
     numeric,
     size_of,
     stacked_runs,
@@ -193,16 +194,11 @@ def _range_of(item: slice) -> Any:
     return arange(start, item.stop, 1 if item.step is None else item.step)
 
 
-def _is_count(indices_or_sections: Any) -> bool:
-    is_sequence = isinstance(indices_or_sections, list | tuple | range)
-    return not is_sequence and not getattr(indices_or_sections, "ndim", 0)
-
-
 @implements(np.array_split)
 def array_split(ary: Any, indices_or_sections: Any, axis: Any = 0) -> list[Array]:
     a = as_array(ary)
     axis = normalize_axis_index(axis, a.ndim)
-    if _is_count(indices_or_sections):
+    if not is_sequence(indices_or_sections):
         count = int(concrete(indices_or_sections))
         if count < 1:
             raise ValueError("number sections must be larger than 0")
@@ -215,7 +211,7 @@ def array_split(ary: Any, indices_or_sections: Any, axis: Any = 0) -> list[Array
 
 @implements(np.split)
 def split(ary: Any, indices_or_sections: Any, axis: Any = 0) -> list[Array]:
-    if _is_count(indices_or_sections):
+    if not is_sequence(indices_or_sections):
         if not isinstance(ary, Array) or ary.shape[axis] % concrete(indices_or_sections):
             raise ValueError("array split does not result in an equal division")
     return array_split(ary, indices_or_sections, axis)

@@ -76,6 +76,15 @@ def is_ndarray(x: Any) -> TypeGuard[Array]:
     return isinstance(x, Array) and x.python_type is np.ndarray
 
 
+def is_sequence(x: Any) -> bool:
+    """For an argument that is one number or several."""
+    return isinstance(x, list | tuple | range) or getattr(x, "ndim", 0) > 0
+
+
+def as_sequence(x: Any) -> list[Any]:
+    return list(x) if is_sequence(x) else [x]
+
+
 def size_of(extents: Iterable[Extent]) -> Extent:
     return as_extent(math.prod(map(as_atom, extents), start=as_atom(1)))
 

@@ -44,8 +44,10 @@ def _only(out: Any) -> Any:
 
 
 @implements(np.matmul, np.linalg.matmul)
-def matmul(x1: Any, x2: Any, /, out: Any = None) -> Any:
-    dtype = common_dtype(x1, x2)
+def matmul(x1: Any, x2: Any, /, out: Any = None, *, dtype: Any = None) -> Any:
+    common = common_dtype(x1, x2)
+    if not np.can_cast(common, dtype := common if dtype is None else dtype, "same_kind"):
+        raise TypeError("the cast is not allowed")
     a, b = dynamic_atom(x1, dtype), dynamic_atom(x2, dtype)
     (*a_stack, k), (b_stack, inner) = a.shape, (b.shape[:-2], b.shape[-min(2, b.ndim)])
     rows, columns = a_stack[-1:], b.shape[1:][-1:]

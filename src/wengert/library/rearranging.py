@@ -12,6 +12,7 @@ from wengert.library.joining import join
 from wengert.library.layouts import copying
 from wengert.library.operands import (
     as_array,
+    as_sequence,
     assignable,
     broadcast_to,
     dynamic_atom,
@@ -40,16 +41,11 @@ def array_and_axis(a: Any, axis: Any) -> tuple[Array, int]:
     return array, normalize_axis_index(axis, array.ndim)
 
 
-def _as_list(numbers: Any) -> list[Any]:
-    is_sequence = isinstance(numbers, list | tuple | range) or getattr(numbers, "ndim", 0)
-    return list(numbers) if is_sequence else [numbers]
-
-
 @copying(np.roll)
 def roll(a: Any, shift: Any, axis: Any = None) -> Array:
     a = as_array(a)
     x = flattened(a).atom if axis is None else a.atom
-    shifts = _as_list(shift)
+    shifts = as_sequence(shift)
     axes = normalize_axis_tuple(0 if axis is None else axis, x.ndim, allow_duplicate=True)
     (count,) = np.broadcast_shapes((len(shifts),), (len(axes),))
     for k in range(count):
@@ -200,7 +196,7 @@ def insert(arr: Any, obj: Any, values: Any, axis: Any = None) -> Array:
     index = fixed(
         dynamic_atom(arange(*concrete(obj).indices(n)) if isinstance(obj, slice) else obj)
     )
-    if index.ndim > 1 or index.dtype.kind != "i":
+    if index.ndim > 1 or (index.dtype.kind != "i" and not (type(obj) is list and not obj)):
         raise Unsupported("the places are not a vector of integers")
     index = el.convert(index, INT)
     if not tracer().holds(all_of((index >= -n) & (index <= n)), "an index is in range"):

@@ -14,6 +14,7 @@ from wengert.library.creation import ascontiguousarray, shape_of
 from wengert.library.layouts import order_letter, with_fixed_extents
 from wengert.library.operands import (
     as_array,
+    as_sequence,
     axes_of,
     common_shape,
     fixed_extent,
@@ -22,7 +23,6 @@ from wengert.library.operands import (
     same_length,
 )
 from wengert.library.registry import attribute, implements
-from wengert.library.tracer import Unsupported
 from wengert.library.values import Array, Method, Scalar, new_array, result
 from wengert.library.views import Axis, Layout
 from wengert.primitives import structure
@@ -108,7 +108,7 @@ def reshape(a: Any, /, shape: Any, order: Any = "C", *, copy: bool | None = None
     array = as_array(a)
     if order_letter(order, "C") == "K":
         raise ValueError("order 'K' is not permitted for reshaping")
-    shape = list(shape) if isinstance(shape, list | tuple) or getattr(shape, "ndim", 0) else [shape]
+    shape = as_sequence(shape)
     extents = [integer(n) for n in shape]
     moving = [n for n in array.extents if n != 1]
     if len(moving) == 1:  # Keeps a run-time extent through `reshape(-1, 1)`.
@@ -150,10 +150,9 @@ def _in_reading_order(a: Array, order: Any) -> Any:
     order = _memory_order(a, order)
     if order != "K" or a.ndim < 2:
         return a.T if order == "F" else a
-    strides = with_fixed_extents(a).view.layout().strides
-    if 0 in (stride for stride, n in zip(strides, a.shape) if n > 1):
-        raise Unsupported("a broadcast array has no order in memory")
-    return transpose(a, sorted(range(a.ndim), key=lambda k: -abs(strides[k])))
+    a = with_fixed_extents(a)
+    strides = result(a.atom, like=[a]).view.layout().strides  # Those of `a` itself may be 0.
+    return transpose(a, sorted(range(a.ndim), key=lambda k: -strides[k]))
 
 
 @implements(Method("flatten"))

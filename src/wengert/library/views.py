@@ -69,8 +69,10 @@ class Storage:
 
     def settle(self) -> None:
         """Find out which reshapes of this memory were copies. Until a write, it cannot matter."""
-        while self.undecided:
-            self.undecided.pop(0).decide()
+        # Deciding asks for layouts, which settle too. They must not take a child before its parent.
+        pending, self.undecided = self.undecided, []
+        for derived in pending:
+            derived.decide()
 
     def layout(self) -> Layout:
         tracer().depends_on_layout(self)
