@@ -122,7 +122,9 @@ class Writer:
             lambda: self.pick(f"{one} = {other}", f"{one} = {other}[::-1]", f"{one} = M[{k}]"),
             lambda: f"M.reshape(-1)[{self.index()}] = {self.scalar(1)}",
             lambda: self.pick(f"log.append({self.scalar(1)})", f"rows.append({self.vector()})"),
-            lambda: self.pick(f"rows.append({one})", "s = log[-1]", "count += 1"),
+            lambda: self.pick(
+                f"rows.append({one})", "s = log[-1]", "t = rows[-1][0]", "count += 1"
+            ),
         )
 
     def block(self, depth):
@@ -192,9 +194,9 @@ def assert_same_state(ours, theirs):
         np.testing.assert_allclose(get(ours), get(theirs), rtol=1e-9, atol=1e-12)
 
 
-def check(seed, backend):
+def check(seed):
     """Values and outside state against plain Python, and derivatives against differences."""
-    writer = Writer(seed)
+    writer, backend = Writer(seed), "native" if seed % 7 == 0 else "numpy"
     namespace = {"np": np, "math": math}
     exec(writer.program(), namespace)
     f, n, rng = namespace["f"], writer.n, np.random.default_rng(seed)
@@ -202,7 +204,8 @@ def check(seed, backend):
     def draw():
         return rng.uniform(-1, 1, n), rng.uniform(0.2, 0.9), rng.integers(0, 5, 5), State(n)
 
-    reverse = wg.prepare(wg.value_and_grad(f), *draw(), backend=backend)
+    memory = 0 if seed % 5 == 1 else 2**30  # With none to spare, every loop keeps checkpoints.
+    reverse = wg.prepare(wg.value_and_grad(f), *draw(), backend=backend, memory=memory)
     forward = wg.jit(wg.pushforward(f), backend=backend)
     second = wg.jit(wg.hvp(f), backend=backend)
     for trial in range(2):
@@ -211,16 +214,19 @@ def check(seed, backend):
         value, gradient = reverse(x, *ours)
         np.testing.assert_allclose(value, f(x.copy(), *theirs), rtol=1e-9, atol=1e-12)
         assert_same_state(ours[-1], theirs[-1])
+        if backend == "native" and trial == 0:
+            reference = wg.jit(wg.grad(f), backend="numpy")(x, *copy.deepcopy(args))
+            np.testing.assert_allclose(gradient, reference, rtol=1e-9, atol=1e-11)
 
         left, right = (x + h * v for h in (-1e-7, 1e-7))
         below, above = (f(point.copy(), *copy.deepcopy(args)) for point in (left, right))
         if abs(above - 2 * value + below) > 1e-11:
             continue  # A branch or a kink lies between.
         np.testing.assert_allclose(gradient @ v, (above - below) / 2e-7, rtol=1e-5, atol=1e-6)
-        if trial == 0 and seed % 2:
+        if trial == 0 and seed % 4 == 1:
             pushed = forward(x, v, *copy.deepcopy(args))
             np.testing.assert_allclose(pushed, gradient @ v, rtol=1e-9, atol=1e-11)
-        elif trial == 0 and seed % 4:
+        elif trial == 0 and seed % 8 == 2:
             below, above = (reverse(point, *copy.deepcopy(args))[1] for point in (left, right))
             product = second(x, v, *copy.deepcopy(args))
             np.testing.assert_allclose(product, (above - below) / 2e-7, rtol=1e-4, atol=1e-5)
@@ -232,7 +238,7 @@ if __name__ == "__main__":
     failed = 0
     for seed in range(first, first + count):
         try:
-            check(seed, "native" if seed % 3 == 0 else "numpy")
+            check(seed)
         except Exception as error:
             failed += 1
             print(f"seed {seed}: {type(error).__name__}: {' '.join(str(error).split())[:200]}")

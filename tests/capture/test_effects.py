@@ -1,4 +1,4 @@
-"""Draws, printing and writes to outside objects happen once in every call, and never in `prepare`."""
+"""Draws, printing and outside writes happen once in every call, and never in `prepare`."""
 
 import collections
 import ctypes

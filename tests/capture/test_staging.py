@@ -70,6 +70,13 @@ def appends(x):
     return np.sum(np.array(kept) ** 2)
 
 
+def reads_what_it_appended(x):
+    ys = [x[0], x[1]]
+    for a in x:
+        ys.append(np.sin(ys[-1]) * a - ys[-2])
+    return np.sum(np.array(ys) ** 2)
+
+
 def comprehensions(x):
     squares = [a * a for a in x]
     return np.array(squares) @ x + sum(np.cos(a) * k for k, a in enumerate(x))
@@ -116,7 +123,7 @@ def keyed_by_the_counter(x):
 
 KEPT = [
     counted, over_arrays, triangular, rotating_buffers, until_converged, early_exits, appends,
-    comprehensions, first_trip_differs, moving_window,
+    reads_what_it_appended, comprehensions, first_trip_differs, moving_window,
 ]  # fmt: skip
 NOT_KEPT = [appends_one_array_again, may_be_the_same_array, keyed_by_the_counter]
 
@@ -136,6 +143,26 @@ def test_control_flow(f):
     is_staged = "unrolled" not in account and "guarded" not in account
     assert is_staged == (f in KEPT), account
     assert len(g._captures.variants) == 1 or f in NOT_KEPT
+
+
+def test_an_objects_own_buffers_rotate():
+    class Wave:
+        def __init__(self):
+            self.buffers = self.old, self.now = np.zeros(4), np.ones(4)
+
+        def run(self, x):
+            for _ in range(7):
+                self.old[:] = np.sin(self.now * x) - self.old
+                self.old, self.now = self.now, self.old
+            return self.now @ self.buffers[1]
+
+    ours, theirs = Wave(), Wave()
+    g = wg.prepare(wg.value_and_grad(ours.run), 0.5)
+    assert "kept as a loop" in wg.explain(g)
+    for _ in range(3):
+        assert_allclose(g(0.5)[0], theirs.run(0.5))
+        assert_allclose(ours.buffers, theirs.buffers)
+        assert (ours.now is ours.buffers[0]) == (theirs.now is theirs.buffers[0])
 
 
 def test_the_program_does_not_grow_with_the_trips():
@@ -187,8 +214,8 @@ def test_a_signal_stops_native_code():
     assert g(-2.0) == -2
 
 
-@pytest.mark.parametrize("seed", range(90))
+@pytest.mark.parametrize("seed", range(300))
 def test_random_program(seed):
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", wg.RetraceWarning)
-        random_programs.check(seed, "native" if seed % 3 == 0 else "numpy")
+        random_programs.check(seed)

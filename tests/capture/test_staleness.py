@@ -27,6 +27,7 @@ def programs(g):
     return len(g._captures.variants)
 
 
+@pytest.mark.filterwarnings("ignore::wengert.RetraceWarning")
 def test_globals(monkeypatch):
     g = wg.prepare(wg.grad(reads_globals), X)
     changes = [("GAIN", 3.0), ("GAIN", 4.5), ("GAIN", 5), ("POWER", 3), ("WEIGHTS", np.ones(1))]

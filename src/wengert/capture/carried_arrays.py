@@ -48,9 +48,12 @@ def check_aliasing(
     region: Region,
     arrays: Sequence[CarriedArray],
     ends: Sequence[Any],
-    least_trips: int,
+    trips: tuple[int, int],
 ) -> Callable[[list[Any]], None]:
-    """Raise Mismatch if the loop is unsound. The function returned takes the loop's results."""
+    """Raise Mismatch if the loop is unsound. The function returned corrects the loop's results.
+
+    `trips` is the least and the greatest number of trips.
+    """
     end_of = {a: ends[a.number] for a in arrays if isinstance(ends[a.number], Array)}
     by_storage = {a.storage: a for a in arrays}
     uses = Counter(end.storage for end in end_of.values())
@@ -66,10 +69,11 @@ def check_aliasing(
     if shared & written or any(end.storage in region.storages for end in end_of.values()):
         raise forms.Mismatch("it writes to an array that it also carries under another name")
     starts = Counter(a.start.storage for a in arrays if a.start is not None)
+    rotating = _rotating(source, shared, starts) if trips[0] == trips[1] else {}
     for a in arrays:
+        is_moved = a in written and a not in rotating
         if a.start is not None and (
-            a.start.storage in region.storages
-            or (a in written and not _is_private(session, a, starts))
+            a.start.storage in region.storages or (is_moved and not _is_private(session, a, starts))
         ):
             raise forms.Mismatch("it carries and writes an array that has another name")
 
@@ -78,11 +82,17 @@ def check_aliasing(
         chain = [a]
         while chain[-1] in source and len(chain) <= 2 * len(arrays):
             chain.append(source[chain[-1]])
-        return chain if len(chain) > 2 * len(arrays) else chain[least_trips:]
+        return chain if len(chain) > 2 * len(arrays) else chain[trips[0] :]
 
     def settle(made: list[Any]) -> None:
         for a in arrays:
             final = made[a.number]
+            if cycle := rotating.get(a):
+                # Which array has ended up here is known, so it stays the object that it was.
+                made[a.number] = original = cycle[trips[0] % len(cycle)]
+                if a in written:
+                    original.assign(final.atom)
+                continue
             final.storage.find_layout = a.storage.find_layout
             others = [b.start for b in survivors(a) if b not in written and b.start is not None]
             if a in shared:
@@ -93,6 +103,26 @@ def check_aliasing(
                 forms.entangle(session, a.start.storage, site, read_too=a in written)
 
     return settle
+
+
+def _rotating(
+    source: dict[CarriedArray, CarriedArray], shared: set[CarriedArray], starts: Counter[Any]
+) -> dict[CarriedArray, list[Array]]:
+    """For names that only pass their arrays round: those that each holds after 0, 1, ... trips."""
+    found = {}
+    for a in source:
+        cycle = [a]
+        while cycle[-1] in source and source[cycle[-1]] not in cycle:
+            cycle.append(source[cycle[-1]])
+        arrays = [
+            b.start
+            for b in cycle
+            if b.start is not None and starts[b.start.storage] == 1 and not b.start_was_read
+            if b not in shared and b.start.writeable and not b.storage.on_write
+        ]
+        if source.get(cycle[-1]) is a and len(arrays) == len(cycle):
+            found[a] = arrays
+    return found
 
 
 def _is_private(session: Session, array: CarriedArray, starts: Counter[Any]) -> bool:

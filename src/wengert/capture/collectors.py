@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from wengert.capture.evaluator import Evaluator
 
 _MOST_ELEMENTS = 1 << 28
+_FURTHEST_BACK = 4
 
 
 class Collector:
@@ -26,7 +27,7 @@ class Collector:
         self.target, self.form, self.site = target, form, outer.site
         self.leaf_forms = [leaf for leaf, _ in form.leaves(item)]
         self.born_in = outer.parent
-        self.state = {"count": 0}
+        self.state: dict[str | int, Any] = {"count": 0}  # And the last items, by their index.
         self.capacity = 0
         self.buffers: list[Storage] = []
 
@@ -38,6 +39,13 @@ class Collector:
                 raise forms.Mismatch("it appends to a list, and how much is not known beforehand")
             self.buffers.append(Storage(full((capacity, *leaf.type.shape), 0, leaf.type.dtype)))
             self.buffers[-1].region = self.born_in
+
+    def follow_last(self, evaluator: Evaluator, region: Region) -> bool:
+        """Carry the last items that a pass has read. Returns whether they already were."""
+        depth = region.ends_read.get(id(self.target), 0)
+        missing = [k for k in range(-depth, 0) if k not in self.state]
+        self.state.update((k, evaluator.heap.contents(self.target)[k]) for k in missing)
+        return not missing
 
     def finish(self, evaluator: Evaluator) -> None:
         """After the loop, put the rows in the list."""
@@ -81,7 +89,25 @@ def append(evaluator: Evaluator, target: list[Any], item: Any) -> None:
         if isinstance(value, Array):
             _forbid_writes(evaluator, value, region, outer.site)
     evaluator.heap.store(collector.state, "count", Scalar(count + 1, python=True))
+    for k in range(1 - len(collector.state), 0):
+        evaluator.heap.store(collector.state, k, collector.state[k + 1] if k < -1 else item)
     region.appends[collector] = region.appends.get(collector, 0) + 1
+
+
+def from_end(evaluator: Evaluator, target: list[Any], index: int) -> Any:
+    """`target[index]` for a negative index, which a loop may read while it appends."""
+    outer = evaluator.region and evaluator.region.younger_than(target)
+    if outer is None or outer.collectors is None or index < -_FURTHEST_BACK:
+        return evaluator.heap.contents(target)[index]
+    outer.ends_read[id(target)] = max(-index, outer.ends_read.get(id(target), 0))
+    collector = outer.collectors.get(id(target))
+    if collector is not None and index in collector.state:
+        return collector.state[index]
+    was_read = id(target) in outer.containers_read
+    item = evaluator.heap.contents(target)[index]
+    if not was_read:
+        outer.containers_read.discard(id(target))
+    return item
 
 
 def _forbid_writes(evaluator: Evaluator, array: Array, region: Region, site: Site) -> None:

@@ -289,7 +289,7 @@ class _Staging:
         ]
         results += [storage.value for storage in self.storages]
         settle = check_aliasing(
-            evaluator, self.site, region, arrays, [v for _, v in end_leaves], self.least
+            evaluator, self.site, region, arrays, [v for _, v in end_leaves], self._range_of_trips()
         )
         if self.trip.exits:
             results.insert(0, el.equal(dynamic_atom(frame.locals[EXIT_CODE]), 0))
@@ -300,6 +300,9 @@ class _Staging:
         )
         self._check_effects(body)
         return partial(self._emit, region, body, starts, settle)
+
+    def _range_of_trips(self) -> tuple[int, int]:
+        return (min(self.least, 1), UNBOUNDED) if self.trip.exits else (self.least, self.most)
 
     def _install(self, counter: Var, params: list[Var], contents: list[Var]) -> list[Any]:
         placeholders: list[Any] = []
@@ -384,6 +387,7 @@ class _Staging:
         for collector in self.collectors.values():
             if id(collector.target) in region.containers_read:
                 raise forms.Mismatch("it reads a list that it appends to")
+            has_room &= collector.follow_last(self.evaluator, region)
             if (needed := region.appends.get(collector, 0) * self.most) > collector.capacity:
                 for buffer in collector.buffers:
                     self.storages.pop(buffer, None)

@@ -98,6 +98,7 @@ class Region:
         self.storages: dict[Storage, Atom] = {}
         self.born: dict[int, object] = {}
         self.containers_read: set[int] = set()
+        self.ends_read: dict[int, int] = {}  # How far back from its end each list was indexed.
         self.collectors: dict[int, Any] | None = None  # A loop's, by the id of their list.
         self.appends: dict[Any, int] = {}  # The most items that one pass gives each collector.
 

@@ -27,7 +27,7 @@ def is_worth_undoing(buffer: Atom) -> bool:
 
 
 def prepare_undo(op: Op) -> Callable[[Atom], Atom] | None:
-    """Save what `op` is about to overwrite. The function returned maps its result to its operand."""
+    """Save what `op` is about to overwrite, and return the way from its result to its operand."""
     primitive = op.primitive
     if len(op.results) != 1 or not is_worth_undoing(op.result):
         return None
