@@ -134,7 +134,8 @@ def _number_form(session: Session, values: Sequence[Any]) -> Form:
         else np.asarray(v).astype(dtype).item() == v
         for v in values
     )
-    if session.hints.exact_types or session.mode.guarded or not is_exact:
+    has_booleans = bool(kinds_ & {bool, np.bool_}) and dtype.kind != "b"
+    if has_booleans or session.hints.exact_types or session.mode.guarded or not is_exact:
         raise Mismatch("holds numbers of different types")
     session.has_widened = True
     is_python = all(map(is_python_number, values))

@@ -8,7 +8,6 @@ a region, changes to older state are logged, so that they can be merged or undon
 from __future__ import annotations
 
 import collections
-import copy
 import types
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -53,11 +52,11 @@ def raw_set(owner: Any, key: Any, value: Any) -> None:
         elif raw_get(owner, key) is not MISSING:
             key.__delete__(owner)
     elif isinstance(owner, dict | list):
-        base = next(cls for cls in type(owner).__mro__ if kinds.is_compiled(cls))
+        base = _base(owner)
         if value is not MISSING:
-            base.__setitem__(owner, key, value)  # type: ignore[index]
-        elif key in owner:
-            base.__delitem__(owner, key)  # type: ignore[attr-defined]
+            base.__setitem__(owner, key, value)
+        elif base.__contains__(owner, key):
+            base.__delitem__(owner, key)
     elif value is not MISSING:
         setattr(owner, key, value)
     elif raw_get(owner, key) is not MISSING:
@@ -77,9 +76,34 @@ def slots_of(thing: Any) -> list[Any]:
     ]
 
 
+def _base(container: Any) -> Any:
+    """The class whose methods bypass those that a container's own class has replaced."""
+    return kinds.compiled_base(type(container))
+
+
+def members(container: Any) -> tuple[Any, ...]:
+    """The items of a sequence or set, or the keys of a dict."""
+    return tuple(_base(container).__iter__(container))
+
+
 def refill(container: Any, contents: Any) -> None:
-    container.clear()
-    (container.update if isinstance(container, dict | set) else container.extend)(contents)
+    base = _base(container)
+    base.clear(container)
+    if isinstance(container, dict):
+        for key, value in contents.items():
+            base.__setitem__(container, key, value)
+    else:
+        (base.update if isinstance(container, set) else base.extend)(container, contents)
+
+
+def _plain_copy(container: Any) -> Any:
+    base = _base(container)
+    if base is collections.deque:
+        return base(members(container), container.maxlen)
+    copied, keys = base(), members(container)
+    is_dict = isinstance(container, dict)
+    refill(copied, {key: raw_get(container, key) for key in keys} if is_dict else keys)
+    return copied
 
 
 class Overlay(dict[Any, Any]):
@@ -115,8 +139,8 @@ class Outside:
 
 def snapshot(container: Any) -> list[Any]:
     if isinstance(container, dict):
-        return [x for item in dict.items(container) for x in item]
-    return list(container)
+        return [x for key in members(container) for x in (key, raw_get(container, key))]
+    return list(members(container))
 
 
 def same_contents(container: Any, before: list[Any]) -> bool:
@@ -151,8 +175,10 @@ class Heap:
             return kinds.Foreign(self.session.tainted(handle, is_bits=True), kind)
         if value is MISSING or value is None:
             prologue.require_same(source, value)
-        elif isinstance(value, kinds.VALUES):
+        elif kinds.is_value(value):
             prologue.require_equal(source, value)
+        elif isinstance(value, kinds.VALUES):  # Of a subclass, which may have attributes too.
+            self.outside.setdefault(id(value), Outside(value, prologue.require_same(source, value)))
         elif isinstance(value, tuple):
             return self._adopt_tuple(value, source, argument, name)
         elif kind is types.MethodType and (
@@ -325,32 +351,20 @@ class Heap:
         for region in self.session.regions():
             if any(slot.owner is record.overlay for slot in region.slots):
                 raise CannotStage(region.outermost, f"it changes {source.path} and reads all of it")
-        mirror = copy.copy(real) if type(real).__module__ in ("builtins", "collections") else None
-        if mirror is None:
-            mirror = {} if isinstance(real, dict) else [] if isinstance(real, list) else set()
+        found, mirror = members(real), _plain_copy(real)
+        listed = self.prologue.read(
+            f"{self.prologue.constant(members)}({source.name})", source.path
+        )
         if isinstance(real, dict | set):
-            keys = list(real)
-            self.prologue.require(
-                source,
-                f"list({source.name}) != {self.prologue.constant(keys)}",
-                "has the same keys",
-            )
-            keys = [
-                self.known(key, source.path) if not isinstance(key, kinds.VALUES) else key
-                for key in keys
-            ]
-            before = (
-                {key: self._first(record, key) for key in keys} if isinstance(real, dict) else keys
-            )
+            unless = f"{listed.name} != {self.prologue.constant(found)}"
+            self.prologue.require(source, unless, "has the same keys")
+            for key in found:
+                if not isinstance(key, kinds.VALUES):
+                    self.known(key, source.path)
+            if isinstance(real, dict):
+                refill(mirror, {key: self._first(record, key) for key in found})
         else:
-            listed = self.prologue.read(f"tuple({source.name})", source.path)
-            before = self._adopt_tuple(tuple(real), listed, record.is_argument, "[]")
-        mirror.clear()
-        if isinstance(mirror, dict):
-            for key, value in before.items():  # type: ignore[union-attr]
-                raw_set(mirror, key, value)
-        else:
-            refill(mirror, before)
+            refill(mirror, self._adopt_tuple(found, listed, record.is_argument, "[]"))
         record.mirror_before = snapshot(mirror)
         for key, value in record.writes().items():
             raw_set(mirror, key, value)
@@ -371,13 +385,9 @@ class Heap:
     def append(self, target: list[Any], item: Any) -> None:
         """Append with no guard on what the list already holds."""
         record = self.outside.get(id(target))
-        (
-            target
-            if record is None
-            else record.appended
-            if record.mirror is None
-            else record.mirror
-        ).append(item)
+        if record is not None:
+            target = record.appended if record.mirror is None else record.mirror
+        list.append(target, item)
 
     def require_young(self, thing: Any, reason: str) -> None:
         region = self.session.region
@@ -441,7 +451,7 @@ class Heap:
         record = self.outside[id(made)] = self.outside[id(real)] = Outside(real, source)
         record.overlay.update((key, raw_get(made, key)) for key in slots_of(made))
         if isinstance(made, kinds.CONTAINERS):
-            record.mirror = copy.copy(made)
+            record.mirror = _plain_copy(made)
         if hasattr(made, "__dict__"):
             record.first_read["permanent", "__dict__"] = made.__dict__
             self.hand_over(made.__dict__, real.__dict__)

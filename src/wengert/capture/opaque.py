@@ -158,7 +158,7 @@ def call(
     outcome, is_guess = _example(evaluator, runner, exporter.atoms, label)
     if (
         runner.nature in (Nature.PURE, Nature.TEXT)
-        and not is_guess
+        and not (is_guess or exporter.has_objects)
         and all(isinstance(x, Const) for x in exporter.atoms)
     ):
         if kinds.package_of(function) != "scipy" or isinstance(function, np.ufunc):

@@ -11,6 +11,7 @@ from wengert.ir import INT, ArrayType, Atom
 from wengert.library.values import new_array, new_scalar
 
 HANDLE = ArrayType((), INT)
+_SINGLETONS: dict[type, Any] = {type(x): x for x in (None, NotImplemented, ...)}
 
 
 class Outcome(NamedTuple):
@@ -35,8 +36,8 @@ class Shape(NamedTuple):
         return [self.leaf] if self.leaf else [t for item in self.items for t in item.leaves()]
 
     def rebuild(self, atoms: Iterator[Atom]) -> Any:
-        if self.kind is type(None):
-            return None
+        if self.kind in _SINGLETONS:
+            return _SINGLETONS[self.kind]
         if self.leaf is None:
             items = [item.rebuild(atoms) for item in self.items]
             if self.keys is not None:
@@ -52,7 +53,7 @@ class Shape(NamedTuple):
 def describe(value: Any, leaves: list[Any], is_fresh: bool) -> Shape:
     """The type of a value. Only a fresh list or dict is taken apart: another keeps its identity."""
     kind = type(value)
-    if value is None:
+    if kind in _SINGLETONS:
         return Shape(kind)
     if kinds.is_numeric_array(value) or kinds.is_number(value):
         leaves.append(array := np.asarray(value))
