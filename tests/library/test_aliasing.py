@@ -155,6 +155,20 @@ def test_random_chains_of_views_and_writes(backend, seeds):
             )
 
 
+def test_random_chains_that_end_in_a_loop():
+    for seed in range(40):
+        rng = np.random.default_rng(seed)
+        x = np.arange(24.0).reshape(2, 3, 4)
+        *lines, last = random_chain(rng, x)
+        start = rng.integers(1, 7)
+        lines[start:] = ["for _ in range(12):", *(f"    {line}" for line in lines[start:]), last]
+        f = compiled(lines)
+        ours = wg.jit(f, backend="numpy")
+        for k in rng.permutation(len(LAYOUTS))[:2]:
+            message = "\n".join([f"seed {seed}, layout {k}", *lines])
+            assert_same_call(ours, f, LAYOUTS[k], x, message)
+
+
 def test_base_is_the_owner_of_the_memory():
     def f(x):
         a = x * 2

@@ -147,6 +147,7 @@ CASES = [
         normal(2, 3),
         normal(),
     ),
+    Case("pad-interpreted", padded("mean", "linear_ramp"), normal(2, 2)),
     Case("pad-copies", padded("edge", "wrap", "reflect", "symmetric"), normal(3, 3)),
     Case(
         "delete",

@@ -86,8 +86,6 @@ def geomspace(
 def meshgrid(*xi: Any, copy: bool = True, sparse: bool = False, indexing: Any = "xy") -> Any:
     if indexing not in ("xy", "ij"):
         raise ValueError("the indexing must be 'xy' or 'ij'")
-    if sparse and not copy:
-        raise Unsupported("NumPy's versions disagree on whether it returns a list")
     axes = list(range(len(xi)))
     if indexing == "xy":
         axes[:2] = axes[:2][::-1]
@@ -98,7 +96,8 @@ def meshgrid(*xi: Any, copy: bool = True, sparse: bool = False, indexing: Any = 
         for x, axis in zip(xi, axes)
     ]
     mesh = mesh if sparse else broadcast_arrays(*mesh)
-    return tuple(new_array(x.atom) for x in mesh) if copy else mesh
+    container = type(np.meshgrid(copy=copy, sparse=sparse))  # It depends on NumPy's version.
+    return container(new_array(x.atom) if copy else x for x in mesh)
 
 
 @implements(np.vander)
