@@ -96,7 +96,7 @@ def meshgrid(*xi: Any, copy: bool = True, sparse: bool = False, indexing: Any = 
         for x, axis in zip(xi, axes)
     ]
     mesh = mesh if sparse else broadcast_arrays(*mesh)
-    container = type(np.meshgrid(copy=copy, sparse=sparse))  # It depends on NumPy's version.
+    container: Any = type(np.meshgrid(copy=copy, sparse=sparse))  # It varies with the version.
     return container(new_array(x.atom) if copy else x for x in mesh)
 
 
