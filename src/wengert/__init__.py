@@ -2,6 +2,7 @@
 
 from wengert.errors import RetraceWarning, SignatureError, TraceError
 from wengert.operators.at_a_point import jvp, linearize, stop_gradient, vjp
+from wengert.operators.checkpointing import checkpoint
 from wengert.operators.derivatives import (
     derivative,
     grad,
@@ -28,6 +29,7 @@ __all__ = [
     "RetraceWarning",
     "SignatureError",
     "TraceError",
+    "checkpoint",
     "derivative",
     "explain",
     "grad",

@@ -14,7 +14,7 @@ from wengert.capture import kinds
 from wengert.capture.bytecode import MISSING
 from wengert.capture.guards import Generated, Source
 from wengert.capture.heap import Heap, raw_get, raw_set, refill, slots_of
-from wengert.capture.iteration import Iteration
+from wengert.capture.iteration import Iteration, Range
 from wengert.capture.journal import current_journal
 from wengert.errors import TraceError
 from wengert.ir import Atom, current
@@ -79,6 +79,8 @@ class Exporter(Generated):
         if isinstance(value, kinds.Foreign):
             self.has_foreign |= not issubclass(value.python_type, kinds.VALUES)
             return f"{self.constant(current_journal)}().handles[{self._value(value.handle)}]"
+        if isinstance(value, Range):
+            return f"range(*{self.expression((value.start, value.stop, value.step))})"
         if isinstance(value, tuple | slice):
             parts = (value.start, value.stop, value.step) if isinstance(value, slice) else value
             items = "".join(f"{self.expression(x, aliased)}, " for x in parts)

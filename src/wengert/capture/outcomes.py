@@ -43,11 +43,11 @@ class Shape(NamedTuple):
             if self.keys is not None:
                 return dict(zip(self.keys, items))
             return items if self.kind is list else kinds.rebuilt_tuple(self.kind, items)
+        if self.keys is not None:
+            return kinds.Foreign(next(atoms), self.kind)
         if self.kind is np.ndarray:
             return new_array(next(atoms))
-        if self.keys is None:
-            return new_scalar(next(atoms), python=not issubclass(self.kind, np.generic))
-        return kinds.Foreign(next(atoms), self.kind)
+        return new_scalar(next(atoms), python=not issubclass(self.kind, np.generic))
 
 
 def describe(value: Any, leaves: list[Any], is_fresh: bool) -> Shape:

@@ -66,7 +66,8 @@ def _sine(x: Value, quarter_turns: int) -> Value:
 
     result = Variable(x.code, x.dtype, x.width)
     reduced = (_single_sine if is_single(x) else _double_sine)(x, quarter_turns)
-    result.set(reduced if quarter_turns else x.equals(0).select(x, reduced))
+    reduced = reduced if quarter_turns else x.equals(0).select(x, reduced)  # sin(-0.0) is -0.0.
+    result.set(reduced)
     huge = abs(x) > _LARGEST_REDUCED
     with x.code.when(huge.any(), rarely=True):
         by_lane = routine(libm_cos if quarter_turns else libm_sin, rare=True)
