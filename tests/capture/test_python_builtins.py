@@ -6,7 +6,10 @@ from collections.abc import Iterable, Iterator, Sequence
 from fractions import Fraction
 
 import numpy as np
-from python_checks import Table, check, check_refused
+import pytest
+from python_checks import POINTS, Table, check, check_refused
+
+import wengert as wg
 
 case, refused = Table(), Table()
 
@@ -214,6 +217,21 @@ def generator_expressions_are_lazy(x):
     return first, list(scaled), list(scaled)
 
 
+@case
+def special_methods_by_name(x):
+    largest = max(range(4), key=x.__getitem__)
+    return x.__mul__(2), x[0].__add__(1), float(x[largest]).__neg__(), x.__len__()
+
+
+@case
+def builtins_in_a_long_loop(x):
+    total = sum(map(lambda k: x[k % 4] ** 2, range(50)))  # noqa: C417
+    for i, (a, b) in enumerate(zip(np.linspace(0, 1, 20), map(math.sqrt, range(20)))):
+        if (i % 3, i % 2) != (0, 0) and i not in (1, 7):
+            total += max(a * x[0], b * x[1], 0.1)
+    return total, f"{range(int(x[2]))}"
+
+
 @refused
 def through_text(x):
     return float(f"{x[0]:.17g}")
@@ -245,6 +263,21 @@ def through_an_array_of_objects(x):
 @case.each()
 def test_builtin(function):
     check(function)
+
+
+def test_generator_left_with_cleaning_up_to_do_is_refused():
+    def first(x, close):
+        log = []
+        totals = _delegating(x[0], log)
+        value = next(totals)
+        if close:
+            totals.close()
+        del totals
+        return value * len(log)
+
+    with pytest.raises(wg.TraceError, match="close it"):
+        wg.grad(first)(POINTS[0], False)
+    assert wg.grad(first)(POINTS[0], True).tolist() == [1, 0, 0, 0]
 
 
 @refused.each()

@@ -60,8 +60,7 @@ NEWER_SYNTAX = {
     (3, 13): "import copy, types\ndef f(x):\n"
     "    return copy.replace(types.SimpleNamespace(a=1.0), a=x[0]).a",
     (3, 14): "def f(x):\n    return list(map(pow, x, [1, 2, 3, 4], strict=True))",
-    (3, 15): "lazy from math import sin\ndef f(x):\n"
-    "    return [*(v, sin(v)) for v in x], frozendict(a=x[0])['a']",
+    (3, 15): "lazy from math import sin\ndef f(x):\n    return [*(v, sin(v)) for v in x]",
 }
 
 

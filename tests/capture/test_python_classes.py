@@ -295,7 +295,7 @@ def subclasses_of_containers(x):
     record.b = x[1]
     items.append(x[2])
     del items[0]
-    return record.a * record["b"], record.c, dict(record), items[-1], [v for v in items], len(items)
+    return record.a * record["b"], record.c, dict(record), items[-1], [*items], len(items)
 
 
 @dataclass(frozen=True, slots=True, order=True)
@@ -368,6 +368,19 @@ def enumerations(x):
     every = [k(x[1]) for k in Kernel]
     chosen = Axis(int(x[0] > 0))
     return kernel.squared * x[Axis.Y], every, kernel.name, float(x[0]) * Axis.Y, chosen is Axis.Y
+
+
+class Length(float):
+    def doubled(self):
+        return 2 * self
+
+
+GAP = Length(0.5)
+
+
+@case
+def subclass_of_float(x):
+    return x * GAP * GAP.doubled(), float(x[0]) + Length(2.0)
 
 
 class Counting(type):

@@ -8,12 +8,17 @@ import enum
 import functools
 import heapq
 import itertools
+import json
 import logging
 import operator
 import re
 import statistics
+import sys
+import threading
+import time
 import types
 import warnings
+import weakref
 
 import numpy as np
 import pytest
@@ -233,6 +238,14 @@ def text_tools(x):
     return x ** int(found.group(2)), found[1], types.MappingProxyType({"a": x[0]})["a"]
 
 
+@case
+def the_system(x):
+    start, space = time.perf_counter(), _Sizer()
+    with threading.Lock():
+        y = weakref.ref(space)().double(1.0) * x + sys.float_info.epsilon
+    return y, time.perf_counter() >= start, json.loads("2.5") * x[0], sys.version_info >= (3,)
+
+
 @np.errstate(all="ignore")
 def _quiet_log(v):
     return np.log(np.abs(v))
@@ -288,6 +301,12 @@ SERIES = np.polynomial.Chebyshev([1.0, -2.0, 0.5], domain=[-3, 3])
 @case
 def old_polynomials(x):
     return CUBIC(x), np.poly1d(x)(1.5), CUBIC.deriv()(x[0]), np.polyval(CUBIC, x)
+
+
+@case
+def algebra_of_polynomials(x):
+    old, new = np.polymul(CUBIC, np.poly1d(x)) + 1, np.polynomial.Polynomial(x) ** 2
+    return old(0.3), new.integ()(0.3)
 
 
 @case

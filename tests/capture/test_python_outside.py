@@ -164,9 +164,12 @@ def module_with_a_fallback():
 
 @scenario
 def new_overload():
-    generic = functools.singledispatch(lambda v: v)
-    factors = itertools.count(2)
-    return generic, lambda: generic.register(np.ndarray, lambda v, k=next(factors): v * k)
+    generic, factors = functools.singledispatch(lambda v: v), itertools.count(2)
+
+    def change():
+        generic.register(np.ndarray, functools.partial(np.multiply, next(factors)))
+
+    return generic, change
 
 
 @scenario
@@ -179,6 +182,18 @@ def cache_that_reads_what_the_function_wrote():
         return scaled(2)
 
     return function, scaled.cache_clear
+
+
+@scenario
+def ufunc_that_reads_what_the_function_wrote():
+    state = types.SimpleNamespace(scale=0.0)
+    scaled = np.frompyfunc(lambda v: v * state.scale, 1, 1)
+
+    def function(x):
+        state.scale = x[0]
+        return scaled(2.0)
+
+    return function, lambda: None
 
 
 @scenario

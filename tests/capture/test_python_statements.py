@@ -387,7 +387,7 @@ failing += [
     lambda x: [x][1],
     lambda x: [x][x.size / 2],
     lambda x: {}["key"],
-    lambda x: {x: 1},
+    lambda x: hash(x),
     lambda x: x[0](),
     lambda x: x.missing,
     lambda x: _Point(x, x).missing,

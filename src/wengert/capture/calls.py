@@ -12,6 +12,7 @@ import re
 import types
 import typing
 import warnings
+import weakref
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -23,6 +24,7 @@ from wengert.capture import (
     containers,
     conversions,
     copies,  # noqa: F401  (It fills the table, as `sequences` does.)
+    escape,
     kinds,
     objects,
     opaque,
@@ -37,6 +39,7 @@ from wengert.capture.opaque import Nature
 from wengert.errors import TraceError
 from wengert.ir import current
 from wengert.library import registry
+from wengert.library.arithmetic import UFUNCS
 from wengert.library.values import Method, Traced
 
 if TYPE_CHECKING:
@@ -59,6 +62,7 @@ _IMPURE_NAMES = re.compile(
     r"open|input|breakpoint|rand|rvs|load|save|dump|genfromtxt|fromfile|tofile|memmap|^set(?!diff|xor)|\.io\."
 )
 _CALLBACKS = (types.FunctionType, types.MethodType, functools.partial)
+_OPERATORS = {f"__{function.__name__.rstrip('_')}__": function for function in (*UFUNCS, float)}
 _LOGGING = {"debug", "info", "warning", "error", "critical", "exception", "log"}
 _GETTERS = (operator.itemgetter, operator.attrgetter, operator.methodcaller)
 
@@ -77,7 +81,7 @@ def dispatch(
         return _method(ev, function, args, kwargs, discards)
     if capture := getattr(kind, "__capture__", None):
         return capture(function, ev, *args, **kwargs)
-    if kind.__hash__ is not None and (kinds.is_compiled(kind) or isinstance(function, type)):
+    if _is_in_tables(function):
         if handler := BUILTINS.get(function):
             return handler(ev, *args, **kwargs)
         if function in NATIVE:
@@ -101,11 +105,21 @@ def dispatch(
         return ev.call(method, args, kwargs)
     if not ev.call(callable, [function]):
         raise TypeError(f"'{kinds.name_of(kinds.type_of(function))}' object is not callable")
-    if kinds.is_numerical(function) or isinstance(function, np.ufunc):
+    # Library code that is being followed makes closures and comprehensions of its own.
+    is_own = kind is types.FunctionType and "<" in function.__qualname__ and not ev.is_old(function)
+    if isinstance(function, np.ufunc) or (kinds.is_numerical(function) and not is_own):
         return numerical(ev, function, args, kwargs)
     if kind is types.FunctionType and not kinds.is_unreadable(function) and _is_readable(function):
         return ev.interpret(function, args, kwargs)
     return _compiled(ev, function, args, kwargs, discards)
+
+
+def _is_in_tables(function: Any) -> bool:
+    """Whether a callable can be looked up: its hash must not run anyone's Python."""
+    if isinstance(function, type):
+        return type(function).__hash__ is type.__hash__
+    kind = type(function)
+    return kinds.is_compiled(kind) and kind.__hash__ is not None and kind is not weakref.ref
 
 
 def _is_readable(function: types.FunctionType) -> bool:
@@ -150,6 +164,8 @@ def _method(
     if isinstance(args[0], Traced):
         if name == "as_integer_ratio":  # Integers, but not constant between jumps.
             return opaque.call(ev, getattr(kind, name), args, kwargs, Nature.PURE)
+        if name in _OPERATORS and all(isinstance(x, Traced) or kinds.is_number(x) for x in args):
+            return ev.call(_OPERATORS[name], args)
         return by_rule(ev, method, args, kwargs)
     if _is_generator(kind):
         nature = Nature.DRAW
@@ -267,6 +283,9 @@ def _construct(ev: Evaluator, cls: type, args: Sequence[Any], kwargs: dict[str, 
 def by_rule(ev: Evaluator, function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
     if (found := conversions.overridden(ev, function, args, kwargs)) is not NotImplemented:
         return found
+    is_polynomial = getattr(function, "__name__", "").startswith("poly")
+    if is_polynomial and any(isinstance(x, np.poly1d) for x in args):  # It may return one too.
+        return numerical(ev, function, args, kwargs)
     if getattr(function, "__module__", None) in ("math", "cmath"):
         args = [conversions.for_math(ev, function, x) for x in args]
     else:
@@ -286,6 +305,9 @@ def numerical(
 ) -> Any:
     """A function of NumPy or SciPy that no rule covers."""
     label = opaque.label_of(function)
+    if isinstance(function, np.ufunc) and _takes_only_objects(function):
+        # It is from `np.frompyfunc`, and hides a Python function that may read anything.
+        return escape.call(ev, function, args, kwargs, opaque.refusal_for(label))
     is_impure = _IMPURE_NAMES.search(f"{getattr(function, '__name__', '')} {label}")
     if is_impure and not label.endswith("default_rng"):
         return opaque.call(ev, function, args, kwargs, Nature.UNKNOWN)
@@ -299,18 +321,24 @@ def numerical(
     else:  # SciPy hands its callbacks to compiled code.
         is_worth_following = not calls_back and ev.is_any_active(given)
     # NumPy refuses an iterator before it reaches the Python that would be followed.
-    if is_worth_following and not any(isinstance(x, Iteration) for x in given):
+    is_refused = registry.rule_for(function) and any(isinstance(x, Iteration) for x in given)
+    if is_worth_following and not is_refused:
         found = _try_interpreting(ev, function, args, kwargs)
         if found is not MISSING:
             return found
     return opaque.call(ev, function, args, kwargs, Nature.PURE, label, reason)
 
 
+def _takes_only_objects(ufunc: np.ufunc) -> bool:
+    return ufunc.types == [f"{'O' * ufunc.nin}->{'O' * ufunc.nout}"]
+
+
 def _try_interpreting(
     ev: Evaluator, function: Any, args: Sequence[Any], kwargs: dict[str, Any]
 ) -> Any:
     """Follow a library's own Python. If that fails, the real call will say whether it should."""
-    inner = function.__wrapped__ if type(function) is type(np.sum) else function
+    is_dispatcher = type(function) is type(np.sum)
+    inner = function.__wrapped__ if is_dispatcher else function
     location = current.location
     try:
         if isinstance(inner, types.FunctionType) and _is_readable(inner):

@@ -40,9 +40,9 @@ def for_numpy(ev: Evaluator, x: Any, depth: int = 0) -> Any:
 
 
 def _is_sequence(ev: Evaluator, x: Any) -> bool:
-    return not isinstance(x, Mapping) and all(
-        attributes.special(ev, x, name) for name in ("__len__", "__getitem__")
-    )
+    if isinstance(x, Mapping) or kinds.is_numerical(type(x)):  # `np.r_` only looks like one.
+        return False
+    return all(attributes.special(ev, x, name) for name in ("__len__", "__getitem__"))
 
 
 def for_math(ev: Evaluator, function: Any, x: Any) -> Any:

@@ -16,6 +16,7 @@ from wengert.capture import (
     loops,
 )
 from wengert.capture.frames import RESULT, Frame, frame_for
+from wengert.capture.generators import Generator
 from wengert.capture.heap import constant_array
 from wengert.capture.instructions import HANDLERS
 from wengert.capture.journal import Journal
@@ -33,6 +34,7 @@ class Evaluator(Session):
     def __init__(self, hints: Hints, mode: Mode, journal: Journal, is_preparing: bool) -> None:
         super().__init__(hints, mode, journal, is_preparing)
         self.frames: list[Frame] = []
+        self.generators: list[Generator] = []  # Those that may have something to clean up.
         self.handling: BaseException | None = None
         self.world: dict[str, Any] = {"token": 0}  # Orders and taints what objects may remember.
         self.library_call = ""  # The outermost library function that is being interpreted.
@@ -66,6 +68,9 @@ class Evaluator(Session):
             self._know_module(function.__globals__)
         frame = frame_for(self.heap, function, args, kwargs)
         self.enter(frame)
+        if not self.frames and not isinstance(frame.locals[RESULT], Generator):
+            for generator in self.generators:
+                generator.refuse_if_abandoned()
         return frame.locals[RESULT]
 
     def _know_module(self, members: dict[str, Any]) -> None:
@@ -182,6 +187,8 @@ class Evaluator(Session):
         if kind is kinds.Foreign:
             return True
         if id(thing) not in self.heap.outside or isinstance(thing, kinds.KNOWN_CALLABLES):
+            return False
+        if isinstance(thing, kinds.VALUES):
             return False
         return not kinds.is_transparent(kind) or kinds.is_numerical(kind)
 

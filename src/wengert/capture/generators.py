@@ -10,10 +10,18 @@ from wengert.capture.bytecode import Instruction
 from wengert.capture.forms import Mismatch
 from wengert.capture.frames import RESULT, Frame
 from wengert.capture.iteration import Iteration
-from wengert.errors import TraceError
+from wengert.errors import Location, TraceError
 
 if TYPE_CHECKING:
     from wengert.capture.evaluator import Evaluator
+
+
+def _always_runs(handler: list[Instruction]) -> bool:
+    """Whether a handler is a `finally` or a `with`, and not an `except` that names its classes."""
+    steps = (i.name for i in handler[1:])
+    naming = ("load", "get_attribute", "build_tuple")
+    first_test = next((name for name in steps if not name.startswith(naming)), None)
+    return handler[0].name == "begin_except" and first_test != "match_exception"
 
 
 class Generator(Iteration):
@@ -21,6 +29,22 @@ class Generator(Iteration):
 
     def __init__(self, evaluator: Evaluator, frame: Frame) -> None:
         self.evaluator, self.frame = evaluator, frame
+        if frame.code.has_except and evaluator.region is None:
+            evaluator.generators.append(self)
+
+    def refuse_if_abandoned(self) -> None:
+        """Python closes a generator when the last reference goes, and the evaluator counts none."""
+        code, at = self.frame.code, self.frame.suspended_at
+        handler = None if at is None else code.handlers[at - 1]
+        while at is not None and handler is not None:
+            if _always_runs(code.instructions[handler.target :]):
+                raise TraceError(
+                    f"cannot follow the clean-up of the generator {code.raw.co_name}",
+                    Location(code.raw.co_filename, code.instructions[at].line, code.raw.co_name),
+                    cause="it is left unfinished inside a `finally` or `with` block",
+                    fix="close it, with contextlib.closing or its `close` method",
+                )
+            handler = code.handlers[handler.target]
 
     def _resume(self, sent: Any, thrown: BaseException | None = None) -> Any:
         frame, evaluator = self.frame, self.evaluator

@@ -336,8 +336,6 @@ def unpack(ev: Evaluator, frame: Frame, i: Instruction) -> None:
         items[starred] = [ev.heap.born(items[starred])]
     elif len(items) > before:
         # The wording depends on the version and on the type, so Python is left to choose it.
-        exec(
-            f"[{'_, ' * before}] = items",
-            {"items": items if kind in (tuple, list) else iter(items)},
-        )
+        surplus = items if kind in (tuple, list) else iter(items)
+        exec(f"[{'_, ' * before}] = surplus", {"surplus": surplus})
     frame.stack += reversed(items)

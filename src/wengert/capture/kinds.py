@@ -26,7 +26,7 @@ VALUES = (
     type(None), type(...), type(NotImplemented), bool, int, float, complex, str, bytes, range,
     slice, frozenset, np.generic, np.dtype, np.finfo, np.iinfo, type(np.empty(0).flags), enum.Enum,
     re.Pattern, decimal.Decimal, fractions.Fraction, types.CodeType, types.GenericAlias,
-    types.UnionType, Constant,
+    types.UnionType, type(sys.float_info), type(sys.version_info), Constant,
 )  # fmt: skip
 """Immutable, and compared by value."""
 BUILTIN_METHODS = (types.BuiltinMethodType, types.MethodWrapperType)
@@ -87,6 +87,7 @@ def name_of(cls: type) -> str:
 
 def package_of(thing: Any) -> str:
     """The top-level package that defines a function, class or module."""
+    name: object
     if isinstance(thing, types.ModuleType):
         name = thing.__name__
     elif isinstance(thing, types.FunctionType):
@@ -183,4 +184,5 @@ def is_number(value: Any) -> bool:
 
 
 def rebuilt_tuple(kind: type, items: Any) -> Any:
-    return tuple.__new__(kind, items)
+    is_structure = kind is not tuple and is_compiled(kind)  # Like `time.struct_time`.
+    return kind(tuple(items)) if is_structure else tuple.__new__(kind, items)

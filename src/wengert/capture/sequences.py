@@ -71,7 +71,7 @@ def _map(ev: Evaluator, function: Any, /, *iterables: Any, strict: bool = False)
 
 
 @handles(enumerate)
-def _enumerate(ev: Evaluator, iterable: Any, start: Any = 0) -> Zip:
+def _enumerate(ev: Evaluator, iterable: Any, start: Any = 0) -> Any:
     counter = ev.heap.born(Cursor(ENDLESS, lambda k: start + k, ev.before_advancing))
     return _zip(ev, counter, iterable)
 

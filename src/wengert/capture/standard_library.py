@@ -15,7 +15,16 @@ from typing import TYPE_CHECKING, Any, NoReturn
 
 import numpy as np
 
-from wengert.capture import containers, escape, kinds, objects, opaque, prelude, prelude_library
+from wengert.capture import (
+    attributes,
+    containers,
+    escape,
+    kinds,
+    objects,
+    opaque,
+    prelude,
+    prelude_library,
+)
 from wengert.capture.builtins import CLOSURES, handles, handles_each, replace_with_python
 from wengert.capture.reflection import asked_type
 from wengert.errors import TraceError
@@ -72,6 +81,16 @@ def _fields(ev: Evaluator, thing: Any) -> tuple[Any, ...]:
 @handles(types.MappingProxyType)
 def _read_only(ev: Evaluator, mapping: Any) -> Any:
     return types.MappingProxyType(ev.heap.contents(mapping))
+
+
+def _lookup_special(ev: Evaluator, thing: Any, name: str, default: Any) -> Any:
+    if not hasattr(kinds.type_of(thing), name):
+        return default
+    return attributes.special(ev, thing, name) or attributes.get(ev, thing, name)
+
+
+if "_lookup_special" in vars(contextlib):  # How `ExitStack` finds methods, where that is compiled.
+    handles(vars(contextlib)["_lookup_special"])(_lookup_special)
 
 
 # functools.

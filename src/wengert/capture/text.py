@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from wengert.capture import kinds, opaque
 from wengert.capture.attributes import special
+from wengert.capture.iteration import Range
 
 if TYPE_CHECKING:
     from wengert.capture.evaluator import Evaluator
@@ -20,6 +21,7 @@ _METHODS = {
 
 def call(ev: Evaluator, function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
     """A function that makes a string of its arguments."""
+    args = [x.plain() if isinstance(x, Range) else x for x in args]
     for name in _METHODS.get(function, ()) if args else ():
         if (method := special(ev, args[0], name)) is None:
             continue
