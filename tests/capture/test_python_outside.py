@@ -14,7 +14,9 @@ import types
 
 import numpy as np
 import pytest
-from python_checks import POINTS, Table, assert_same
+import scipy.linalg
+import scipy.sparse.linalg
+from python_checks import POINTS, Table, assert_same, check_refused
 
 import wengert as wg
 
@@ -251,6 +253,30 @@ def test_change_is_seen(function):
         return results
 
     assert_same(history(lambda f: wg.jit(f, backend="numpy")), history(lambda f: f))
+
+
+def test_derivative_through_a_callback_in_a_library_object_is_refused():
+    state = types.SimpleNamespace(scale=0.0)
+    matrix = scipy.sparse.linalg.LinearOperator((2, 2), lambda v: v * state.scale, dtype=float)
+
+    def function(x):
+        state.scale = x[0]
+        return matrix.dot(np.ones(2))
+
+    check_refused(function)
+
+
+def test_tracing_leaves_nothing_in_a_librarys_own_cache():
+    def function(x):
+        # SciPy keeps what it finds here in a dict, under the arrays' dtypes and the names.
+        (norm,) = scipy.linalg.get_blas_funcs(("nrm2", "asum", "nrm2"), (x,))[:1]
+        return norm(x)
+
+    wg.jit(function, backend="numpy")(POINTS[0])
+    with pytest.raises(wg.TraceError):
+        wg.grad(function)(POINTS[0].astype(np.float32))
+    for dtype in (np.float32, np.float64):
+        assert function(np.array([3.0, 4.0], dtype)) == 5.0
 
 
 def test_memo_that_compares_tuples_is_refused():

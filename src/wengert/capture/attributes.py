@@ -68,6 +68,7 @@ def _bound(ev: Evaluator, found: Any, instance: Any, owner: type, name: str = ""
     if isinstance(found, property):
         return ev.call(_accessor(ev, found, found.fget, name), [instance])
     if isinstance(found, functools.cached_property):
+        ev.before_changing(instance)
         value = ev.call(_accessor(ev, found, found.func, name), [instance])
         ev.heap.store(_fields(ev, instance), found.attrname, value)
         return value
@@ -231,8 +232,7 @@ def assign_plainly(ev: Evaluator, thing: Any, name: str, value: Any = MISSING) -
     found = lookup(ev, type(thing), name)
     if isinstance(thing, type):
         ev.heap.known(thing, thing.__name__)
-    if id(thing) in ev.heap.frozen:
-        _refuse_assignment(name, "wengert takes the libraries that it knows to be constant")
+    ev.before_changing(thing)
     if setter := special(ev, found, "__delete__" if deletes else "__set__"):
         ev.call(setter, operands)
     elif isinstance(found, property):

@@ -190,6 +190,10 @@ def _descriptor(
     if isinstance(receiver, Traced) or ev.is_foreign(receiver):
         return _method(ev, Method(method.__name__), args, kwargs, discards)
     name = method.__name__
+    if name == "__call__" and isinstance(receiver, type):  # From a metaclass, by `super`.
+        return _construct(ev, receiver, args[1:], kwargs)
+    if name == "__call__":
+        return ev.call(receiver, args[1:], kwargs, discards)
     if isinstance(receiver, (np.ufunc, *kinds.VALUES)):
         return _on_plain_values(ev, method, args, kwargs)
     if name in comparisons.OPERATORS and len(args) == 2:
@@ -198,9 +202,6 @@ def _descriptor(
             return found
     if name in ("__repr__", "__str__", "__format__"):
         return opaque.call(ev, method, args, kwargs, Nature.TEXT)
-    if name == "__call__":
-        call = _construct if isinstance(receiver, type) else type(ev).call
-        return call(ev, receiver, args[1:], kwargs)
     if name in ("__setattr__", "__delattr__"):
         return attributes.assign_plainly(ev, *args)
     if name == "__getattribute__" and not isinstance(receiver, type):
@@ -320,9 +321,11 @@ def numerical(
         is_worth_following = calls_back or has_objects or ev.is_any_active(given)
     else:  # SciPy hands its callbacks to compiled code.
         is_worth_following = not calls_back and ev.is_any_active(given)
-    # NumPy refuses an iterator before it reaches the Python that would be followed.
-    is_refused = registry.rule_for(function) and any(isinstance(x, Iteration) for x in given)
-    if is_worth_following and not is_refused:
+    if len(given) == 1 and isinstance(given[0], Iteration) and registry.rule_for(function):
+        function(
+            x for x in range(0)
+        )  # NumPy's objection is not in the Python that would be followed.
+    if is_worth_following:
         found = _try_interpreting(ev, function, args, kwargs)
         if found is not MISSING:
             return found

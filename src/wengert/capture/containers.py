@@ -33,7 +33,7 @@ _ONLY_READ = {
     "copy", "count", "index", "keys", "values", "items", "union", "intersection", "difference",
     "symmetric_difference", "issubset", "issuperset", "isdisjoint", "__len__", "__iter__",
     "__contains__", "__reversed__", "__add__", "__mul__", "__rmul__", "__or__", "__ror__",
-    "__and__", "__sub__", "__xor__",
+    "__and__", "__sub__", "__xor__", "get", "__getitem__", "__eq__",
 }  # fmt: skip
 _TAKE_A_KEY = {"add", "pop", "remove", "discard", "move_to_end", "__contains__"}
 _TAKE_ITEMS = {"extend", "extendleft", "__init__", "__iadd__"}
@@ -98,6 +98,8 @@ def get_item(ev: Evaluator, thing: Any, index: Any) -> Any:
 def _get_plainly(ev: Evaluator, thing: Any, index: Any) -> Any:
     if isinstance(thing, dict):
         return _get_entry(ev, thing, as_key(ev, index))
+    if type(thing) is list and type(index) is int and index < 0:
+        return collectors.from_end(ev, thing, index)
     if isinstance(thing, list) and type(index) is int and 0 <= index < list.__len__(thing):
         ev.heap.note_read(thing)
         return ev.heap.load(thing, index)
@@ -143,6 +145,7 @@ def set_item(ev: Evaluator, thing: Any, index: Any, value: Any = MISSING) -> Non
 
 
 def _set_plainly(ev: Evaluator, thing: Any, index: Any, value: Any = MISSING) -> None:
+    ev.before_changing(thing)
     key = as_key(ev, index if isinstance(thing, dict) else objects.as_index(ev, index))
     base: Any = kinds.compiled_base(type(thing))
     if isinstance(thing, dict):
@@ -212,6 +215,7 @@ def _get(ev: Evaluator, mapping: Any, key: Any, default: Any = None) -> Any:
 
 
 def _set_default(ev: Evaluator, mapping: Any, key: Any, default: Any = None) -> Any:
+    ev.before_changing(mapping)
     ev.heap.store(mapping, as_key(ev, key), value := _get(ev, mapping, key, default))
     return value
 
@@ -280,6 +284,9 @@ def call_method(ev: Evaluator, method: Any, args: Sequence[Any], kwargs: dict[st
     """A compiled method of a container or a tuple, which is the first argument."""
     container, *rest = args
     name = method.__name__
+    only_reads = name in _ONLY_READ or isinstance(container, tuple)
+    if not only_reads:
+        ev.before_changing(container)
     for kind in type(container).__mro__:
         if (kind, name) in _METHODS:
             return _METHODS[kind, name](ev, *args, **kwargs)
@@ -291,7 +298,6 @@ def call_method(ev: Evaluator, method: Any, args: Sequence[Any], kwargs: dict[st
         rest = [as_keys(ev, x) for x in rest]
     elif name in _TAKE_ITEMS:
         rest = [objects.as_list(ev, x) for x in rest]
-    only_reads = name in _ONLY_READ or isinstance(container, tuple)
     target = ev.heap.contents(container) if only_reads else ev.heap.mutable(container)
     found = method(target, *rest, **kwargs)
     if found is target:

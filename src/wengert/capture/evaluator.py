@@ -156,6 +156,16 @@ class Evaluator(Session):
         self.classes[id(cls)] = self.heap.born(cls)
         return cls
 
+    def before_changing(self, thing: Any) -> None:
+        """A library's own state has no overlay, so a traced value would stay in it for good."""
+        if id(thing) in self.heap.frozen:
+            raise TraceError(
+                f"cannot follow a change to a library's own {type(thing).__name__}",
+                current.location,
+                cause="wengert takes NumPy, SciPy and Python's own modules to be constant",
+                fix="make the change before the function is called",
+            )
+
     def before_advancing(self, iterator: Any) -> None:
         self.heap.require_young(iterator, "it advances an iterator that was made before it")
 

@@ -110,6 +110,7 @@ def load_cell(ev: Evaluator, frame: Frame, i: Instruction) -> None:
 
 @instruction
 def store_cell(ev: Evaluator, frame: Frame, i: Instruction) -> None:
+    ev.before_changing(frame.locals[i.arg])
     ev.heap.store(frame.locals[i.arg], CELL, frame.stack.pop())
 
 
@@ -136,6 +137,7 @@ def _builtin(ev: Evaluator, frame: Frame, name: str) -> Any:
 
 @instruction
 def store_global(ev: Evaluator, frame: Frame, i: Instruction) -> None:
+    ev.before_changing(frame.globals)
     ev.heap.store(frame.globals, i.arg, frame.stack.pop())
 
 

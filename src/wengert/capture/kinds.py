@@ -170,6 +170,25 @@ def is_transparent(cls: type) -> bool:
     )
 
 
+def hides_python(thing: Any, depth: int = 4) -> bool:
+    """Whether a library's object holds a function of the user's, as a `LinearOperator` does."""
+    if isinstance(thing, types.MethodType):
+        return hides_python(thing.__func__)
+    if isinstance(thing, types.FunctionType):
+        return not (is_frozen(thing) or is_unreadable(thing))
+    if isinstance(thing, functools.partial) or (callable(thing) and is_users(type(thing))):
+        return True
+    if type(thing) in (tuple, list):
+        parts = thing[:_MOST_PARTS]
+    else:
+        is_instance = is_numerical(type(thing)) and type(thing).__dictoffset__
+        parts = vars(thing).values() if is_instance and not isinstance(thing, type) else ()
+    return depth > 0 and any(hides_python(part, depth - 1) for part in parts)
+
+
+_MOST_PARTS = 16  # A longer list is data.
+
+
 def is_numeric_array(value: Any) -> bool:
     return type(value) in (np.ndarray, np.memmap) and value.dtype.kind in "biufc"
 

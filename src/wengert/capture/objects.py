@@ -118,6 +118,7 @@ def _on_objects(ev: Evaluator, function: Any, operands: tuple[Any, ...]) -> Any:
         return ev.call_rule(function, operands, {})
     plain = [ev.heap.contents(x) if isinstance(x, kinds.CONTAINERS) else x for x in operands]
     if function in IN_PLACE and isinstance(first, kinds.CONTAINERS):
+        ev.before_changing(first)
         function(ev.heap.mutable(first), *plain[1:])
         return first
     return ev.heap.born(function(*plain))

@@ -133,7 +133,8 @@ def call_cached(ev: Evaluator, cached: Any, args: Sequence[Any], kwargs: dict[st
     ev.heap.pin_identity(cached)
     if not (_is_worth_caching(ev, given) and is_simple):
         return ev.call(ev.heap.permanent(cached, "__wrapped__"), args, kwargs)
-    if any(ev.heap.written()) or ev.heap.inputs.written():  # On a miss, it may read them.
+    has_writes = any(ev.heap.written()) or ev.heap.inputs.written()
+    if has_writes and id(cached) not in ev.heap.frozen:  # On a miss, it may read them.
         return escape.call(ev, cached, args, kwargs, opaque.refusal_for(opaque.label_of(cached)))
     return opaque.call(ev, cached, args, kwargs, opaque.Nature.QUERY)
 
