@@ -16,7 +16,7 @@ import numpy as np
 import pytest
 import scipy.linalg
 import scipy.sparse.linalg
-from python_checks import POINTS, Table, assert_same, check_refused
+from python_checks import POINTS, Table, assert_same
 
 import wengert as wg
 
@@ -260,10 +260,12 @@ def test_derivative_through_a_callback_in_a_library_object_is_refused():
     matrix = scipy.sparse.linalg.LinearOperator((2, 2), lambda v: v * state.scale, dtype=float)
 
     def function(x):
-        state.scale = x[0]
-        return matrix.dot(np.ones(2))
+        state.scale = x
+        return matrix.dot(np.ones(2)).sum()
 
-    check_refused(function)
+    assert wg.jit(function, backend="numpy")(3.0) == 6.0
+    with pytest.raises(wg.TraceError):
+        wg.grad(function)(4.0)
 
 
 def test_tracing_leaves_nothing_in_a_librarys_own_cache():
