@@ -120,6 +120,9 @@ class Writer:
             lambda: f"{one}, {other} = {other}, {one}",
             lambda: self.pick("a, b, c = b, c, a", "s, t = t, s", "count += 2"),
             lambda: self.pick(f"{one} = {other}", f"{one} = {other}[::-1]", f"{one} = M[{k}]"),
+            lambda: self.pick(
+                f"pair = [pair[1], {self.scalar(1)}]", "pair[0] = s", "twin = pair", "t = twin[0]"
+            ),
             lambda: f"M.reshape(-1)[{self.index()}] = {self.scalar(1)}",
             lambda: self.pick(f"log.append({self.scalar(1)})", f"rows.append({self.vector()})"),
             lambda: self.pick(
@@ -174,14 +177,18 @@ class Writer:
         return [*heading, *body, *(["else:", *self.block(0)] if self.rng.random() < 0.1 else [])]
 
     def program(self):
-        body = [line for _ in range(self.rng.randint(1, 3)) for line in self.statement(3)]
+        depth = self.pick(1, 2, 2, 2, 3)
+        body = [line for _ in range(self.rng.randint(1, 2)) for line in self.loop(depth - 1)]
+        body += self.statement(1)
         lines = [
             "a, b, c = np.sin(x), x * p, np.zeros(len(x))",
             "M = np.cos(x[:5, None] - x)",
             "s, t, u, count, log, rows = 0.0, x[0], p, 0, [p], [x]",
+            "pair = twin = [p, x[1]]",
             *body,
             "arrays = a + b * b + c * x + np.sin(state.field) + np.array(rows).mean(0)",
             "scalars = s + t * u + state.level * state.table['gain'] + sum(log) + count * p",
+            "scalars += pair[0] * pair[1] + np.sin(twin[0])",
             "return np.mean(arrays * np.cos(np.arange(len(x)))) + np.mean(M * M) + scalars",
         ]
         return "\n    ".join(["def f(x, p, picks, state):", *lines])

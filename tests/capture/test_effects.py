@@ -13,6 +13,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 import scipy.optimize
+import scipy.sparse
 import scipy.special
 from numpy.testing import assert_allclose
 
@@ -193,6 +194,30 @@ def test_compiled_code_sees_and_changes_the_state():
     g = wg.prepare(wg.grad(f), 1.0)
     assert state.seen is None
     assert (g(1.0), state.seen, g(1.0), state.seen) == (1202, 2, 2313, 13)
+
+
+def test_compiled_code_writes_through_a_pointer():
+    source, seen = np.array([1.0, 2.0, 3.0]), np.zeros(3)
+    address = seen.ctypes.data
+
+    def f(x):
+        local, before = np.zeros(3), x @ seen
+        ctypes.memmove(local.ctypes.data, source.ctypes.data, 24)
+        ctypes.memmove(address, source.ctypes.data, 24)
+        return before + x @ (10 * local + 100 * seen)
+
+    g = wg.prepare(wg.grad(f), X)
+    assert_allclose([g(X), g(X)], [110 * source, 111 * source])
+
+
+def test_an_object_sees_later_writes_to_an_array_that_it_holds():
+    def f(x):
+        entries = np.ones(3)
+        matrix = scipy.sparse.csr_array((entries, np.arange(3), np.arange(4)))
+        entries *= 5
+        return x @ (matrix @ np.ones(3))
+
+    assert_allclose(wg.value_and_grad(f)(X)[0], f(X))
 
 
 def test_compiled_code_is_fine_on_data():

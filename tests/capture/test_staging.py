@@ -1,5 +1,6 @@
 """Loops and branches stay in the program, and what cannot stay is still right."""
 
+import dataclasses
 import signal
 import sys
 import warnings
@@ -77,6 +78,51 @@ def reads_what_it_appended(x):
     return np.sum(np.array(ys) ** 2)
 
 
+def indexes_what_it_appended(x):
+    ys = [x[0]]
+    for i in range(8):
+        ys.append(ys[i] + np.sin(ys[i]) * x[i])
+    return sum(ys)
+
+
+def appends_until_done(x):
+    t, ys = 0.0, [x[0]]
+    while t < 2:
+        t += 0.1
+        ys.append(np.cos(ys[-1] + t * x[1]))
+    return np.mean(ys)
+
+
+@dataclasses.dataclass
+class Point:
+    position: float
+    speed: float
+
+
+def new_objects_each_trip(x):
+    point, state = Point(x[0], x[1]), {"total": 0.0, "pair": [x[2], x[3]]}
+    for a in x:
+        point = Point(point.position + a * point.speed, np.sin(point.speed))
+        state = {"total": state["total"] + point.position, "pair": state["pair"][::-1]}
+    return state["total"] * state["pair"][0]
+
+
+def repeats_until_converged(x):
+    y = 1.0
+    while True:
+        step = (y * y - 2 - x[0]) / (2 * y)
+        y -= step
+        if abs(step) < 1e-14:
+            return y
+
+
+def may_be_the_same_list(x):
+    a = [x[1]]
+    b = a if x[0] > 0 else [x[2]]
+    b[0] = b[0] * x[3]
+    return a[0] * b[0]
+
+
 def comprehensions(x):
     squares = [a * a for a in x]
     return np.array(squares) @ x + sum(np.cos(a) * k for k, a in enumerate(x))
@@ -123,9 +169,15 @@ def keyed_by_the_counter(x):
 
 KEPT = [
     counted, over_arrays, triangular, rotating_buffers, until_converged, early_exits, appends,
-    reads_what_it_appended, comprehensions, first_trip_differs, moving_window,
+    reads_what_it_appended, indexes_what_it_appended, appends_until_done, new_objects_each_trip,
+    repeats_until_converged, comprehensions, first_trip_differs, moving_window,
 ]  # fmt: skip
-NOT_KEPT = [appends_one_array_again, may_be_the_same_array, keyed_by_the_counter]
+NOT_KEPT = [
+    appends_one_array_again,
+    may_be_the_same_array,
+    may_be_the_same_list,
+    keyed_by_the_counter,
+]
 
 
 @pytest.mark.parametrize("f", KEPT + NOT_KEPT)
@@ -174,6 +226,34 @@ def test_the_program_does_not_grow_with_the_trips():
     short, long = (wg.prepare(wg.grad(decay), 1.0, steps) for steps in (1000, 1_000_000))
     assert wg.explain(short).splitlines()[0] == wg.explain(long).splitlines()[0]
     assert_allclose(long(1.0, 1_000_000), (1 - 1e-6) ** 1e6)
+
+
+def test_a_list_whose_final_length_changes():
+    def f(x):
+        halves = [x]
+        while halves[-1] > 1:
+            halves.append(halves[-1] / 2)
+        return sum(halves)
+
+    g = wg.prepare(wg.grad(f), 100.0)
+    for x, count in ((100.0, 8), (5000.0, 14), (0.5, 1), (40.0, 7)):
+        assert_allclose(g(x), 2 - 0.5 ** (count - 1))
+
+
+def test_a_long_unrolled_loop(monkeypatch):
+    def f(x):
+        table = {}
+        for k in range(1500):
+            table[k] = np.sin(x * k)
+        return sum(entry.sum() for entry in table.values())
+
+    x, k = np.linspace(0, 1, 21), np.arange(1500)[:, None]
+    g = wg.prepare(wg.grad(f), x)
+    assert_allclose(g(x), np.sum(k * np.cos(x * k), axis=0))
+    assert "run as NumPy" in wg.explain(g)
+    monkeypatch.setattr("wengert.capture.loops.MOST_OPERATIONS", 100)
+    with pytest.raises(wg.TraceError, match=r"unrolls(.|\n)*for k in range\(1500\)"):
+        wg.prepare(f, x)
 
 
 def test_an_index_error_in_a_loop_is_numpys():

@@ -200,7 +200,7 @@ def test_flat_is_an_iterator_that_can_be_assigned():
     np.testing.assert_equal(wg.prepare(f, x)(x), f(x))
 
 
-@pytest.mark.parametrize("line", ["v0.copy().resize(5)", "v0.ctypes.data"])
+@pytest.mark.parametrize("line", ["v0.copy().resize(5)", "v0.copy().dtype = int"])
 def test_what_needs_the_memory_itself_is_refused(line):
     with pytest.raises(wg.TraceError, match="follows the contents"):
         wg.grad(compiled([line, "return v0.sum()"]))(np.ones(3))

@@ -31,10 +31,8 @@ class Executable:
     def compile(self) -> None:
         from wengert.backends import native  # LLVM takes a tenth of a second to load.
 
-        self.is_native = native.can_compile(self.program)
-        self.run = (
-            native.compile_program(self.program) if self.is_native else Interpreted(self.program)
-        )
+        compiled = native.compile_program(self.program)
+        self.run, self.is_native = compiled or Interpreted(self.program), compiled is not None
 
     def _run_timed(self, *inputs: Any) -> Sequence[Any]:
         start = time.perf_counter()

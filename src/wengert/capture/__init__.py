@@ -1,6 +1,11 @@
 """From a Python function to a program, by partial evaluation of its bytecode.
 
-`bytecode` and `flow` read code; `evaluator`, `instructions`, `objects` and `builtins` run it;
-`heap`, `guards` and `export` deal with the world outside the call; `branches` and `loops` keep
-control flow in the program; `opaque` leaves calls to run time; `driver` puts it all together.
+- Reading code: `bytecode`, `flow`.
+- Running it: `evaluator`, `frames`, `instructions`, `control`, `calls`, `generators`.
+- Python's object model and library: `attributes`, `objects`, `containers`, `comparisons`,
+  `conversions`, `builtins`, `reflection`, `sequences`, `copies`, `standard_library`, `prelude*`.
+- The world outside the call: `heap`, `inputs`, `guards`, `export`, `recall`.
+- Keeping control flow in the program: `regions`, `forms`, `branches`, `loops`, `collectors`.
+- Leaving calls to run time: `opaque`, `outcomes`, `escape`, `journal`.
+- Putting it together: `session`, `lazy`, `driver`.
 """

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Callable, Sequence
+from itertools import takewhile
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from wengert.capture import forms
 from wengert.capture.frames import DEAD, END_OF_TRIP, EXIT_CODE, Frame, Saved
-from wengert.capture.heap import raw_get
 from wengert.capture.regions import CannotStage, Region, Site, Slot
+from wengert.capture.slots import raw_get
 from wengert.errors import TraceError
 from wengert.ir import Atom, Block, Const, current
 from wengert.library.values import Array
@@ -35,8 +36,10 @@ def fork(
     evaluator: Evaluator, frame: Frame, condition: Atom, starts: Sequence[Start], at: int, join: int
 ) -> None:
     """Go on from `starts[0]()` where the condition holds, and from `starts[1]()` where not."""
-    site = Site("branch", (frame.code, at, len(frame.stack), join), current.location)
-    if not isinstance(condition, Const) and _may_stage(evaluator, site):
+    site = Site(
+        "branch", (frame.code, at, join, frame.trip and frame.trip.header), current.location
+    )
+    if not isinstance(condition, Const) and _may_stage(evaluator, frame, site):
         before = frame.save()
         try:
             _stage(evaluator, frame, site, condition, starts, join)
@@ -49,13 +52,15 @@ def fork(
     starts[0 if evaluator.decide(condition) else 1]()
 
 
-def _may_stage(evaluator: Evaluator, site: Site) -> bool:
+def _may_stage(evaluator: Evaluator, frame: Frame, site: Site) -> bool:
     regions = evaluator.regions()
     if evaluator.hints.failed(site) or (evaluator.mode.stepwise and not regions):
         return False
     if evaluator.mode.guarded and not regions:
         return False
-    return len(regions) < _DEEPEST and all(region.site != site for region in regions)
+    # Meeting itself in its own arm would go on for ever, unless a loop has been staged between.
+    recent = takewhile(lambda region: region.trips is None or region.frame is not frame, regions)
+    return len(regions) < _DEEPEST and all(region.site != site for region in recent)
 
 
 def end_trip(frame: Frame) -> None:
@@ -141,6 +146,9 @@ def _merge(
     )
     storages = list(dict.fromkeys([*arms[0].storages, *arms[1].storages]))
 
+    for slot, form in merged.items():
+        forms.freeze_records(evaluator, form, values[slot], site, [arm.region for arm in arms])
+
     blocks = [_closed(arm, its_leaves, storages) for arm, its_leaves in zip(arms, leaves)]
     results = branch(condition, *blocks)
     for storage, value in zip(storages, results[len(leaves[0]) :]):
@@ -151,7 +159,8 @@ def _merge(
     frame.restore(first)
     remaining = iter(made)
     for slot, form in merged.items():
-        set_slot(evaluator, frame, slot, form.build(remaining))
+        set_slot(evaluator, frame, slot, value := form.build(remaining))
+        forms.freeze_records(evaluator, form, [value], site)
     if evaluator.region is not None:
         evaluator.region.appends = Counter(evaluator.region.appends) + sum(
             (Counter(a.region.appends) for a in arms), Counter()

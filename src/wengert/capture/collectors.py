@@ -6,19 +6,21 @@ import math
 from typing import TYPE_CHECKING, Any
 
 from wengert.capture import forms
-from wengert.capture.regions import CannotStage, Region, Site
+from wengert.capture.bytecode import MISSING
+from wengert.capture.regions import CannotStage, Region, Restart, Site
 from wengert.ir import as_atom
 from wengert.library import integers
 from wengert.library.operands import fixed_extent, integer
 from wengert.library.values import Array, Entry, Scalar
 from wengert.library.views import Storage, View
+from wengert.primitives import elementwise as el
 from wengert.primitives.buffers import write_row
 from wengert.primitives.structure import full
 
 if TYPE_CHECKING:
     from wengert.capture.evaluator import Evaluator
 
-_MOST_ELEMENTS = 1 << 28
+_MOST_ELEMENTS = 1 << 25
 _FURTHEST_BACK = 4
 
 
@@ -28,16 +30,21 @@ class Collector:
         self.leaf_forms = [leaf for leaf, _ in form.leaves(item)]
         self.born_in = outer.parent
         self.state: dict[str | int, Any] = {"count": 0}  # And the last items, by their index.
-        self.capacity = 0
+        self.capacity, self.is_guessing = 0, False
         self.buffers: list[Storage] = []
 
-    def reserve(self, capacity: int) -> None:
-        self.capacity, self.buffers = capacity, []
-        for leaf in self.leaf_forms:
-            assert leaf.type is not None
-            if leaf.type.size is None or capacity * leaf.type.size > _MOST_ELEMENTS:
-                raise forms.Mismatch("it appends to a list, and how much is not known beforehand")
-            self.buffers.append(Storage(full((capacity, *leaf.type.shape), 0, leaf.type.dtype)))
+    def reserve(self, evaluator: Evaluator, capacity: int) -> None:
+        """Room for the most items there can be, or else for as many as there were last time."""
+        types = [leaf.type for leaf in self.leaf_forms if leaf.type]
+        if not all(type.is_static for type in types):
+            raise forms.Mismatch("it appends arrays of computed lengths to a list")
+        self.is_guessing = (
+            capacity * sum(type.estimated_size() + 1 for type in types) > _MOST_ELEMENTS
+        )
+        self.capacity = evaluator.hints.appended.get(self.site, 1) if self.is_guessing else capacity
+        self.buffers = []
+        for type in types:
+            self.buffers.append(Storage(full((self.capacity, *type.shape), 0, type.dtype)))
             self.buffers[-1].region = self.born_in
 
     def follow_last(self, evaluator: Evaluator, region: Region) -> bool:
@@ -51,7 +58,11 @@ class Collector:
         """After the loop, put the rows in the list."""
         for buffer in self.buffers:
             forms.entangle(evaluator, buffer, self.site)
-        for k in range(fixed_extent(integer(self.state["count"]))):
+        count = fixed_extent(integer(self.state["count"]))  # Its guard also covers a wrong guess.
+        if count > self.capacity:
+            evaluator.hints.appended[self.site] = count
+            raise Restart
+        for k in range(count):
             rows = (_row(form, buffer, k) for form, buffer in zip(self.leaf_forms, self.buffers))
             evaluator.heap.append(self.target, self.form.build(rows))
 
@@ -65,7 +76,12 @@ def _row(form: forms.Form, buffer: Storage, k: int) -> Any:
 
 def _form_of(evaluator: Evaluator, item: Any) -> forms.Form:
     if isinstance(item, tuple):
-        return forms.Form(type(item), None, tuple(_form_of(evaluator, part) for part in item))
+        return forms.Form(
+            type(item),
+            None,
+            tuple(_form_of(evaluator, part) for part in item),
+            tuple(range(len(item))),
+        )
     if not (forms.is_numeric(item) or isinstance(item, Array)):
         raise forms.Mismatch("it appends something other than numbers and arrays to a list")
     return forms.leaf_form(evaluator, [item])
@@ -84,8 +100,9 @@ def append(evaluator: Evaluator, target: list[Any], item: Any) -> None:
     except forms.Mismatch as error:
         raise CannotStage(outer, str(error)) from None
     count = as_atom(integer(collector.state["count"]))
+    row = el.minimum(count, collector.capacity - 1) if collector.is_guessing else count
     for (form, value), buffer in zip(collector.form.leaves(item), collector.buffers):
-        buffer.set(write_row(buffer.get(), count, form.atom(value)))
+        buffer.set(write_row(buffer.get(), row, form.atom(value)))
         if isinstance(value, Array):
             _forbid_writes(evaluator, value, region, outer.site)
     evaluator.heap.store(collector.state, "count", Scalar(count + 1, python=True))
@@ -103,11 +120,39 @@ def from_end(evaluator: Evaluator, target: list[Any], index: int) -> Any:
     collector = outer.collectors.get(id(target))
     if collector is not None and index in collector.state:
         return collector.state[index]
+    return _unnoticed(evaluator, outer, target)[index]
+
+
+def _unnoticed(evaluator: Evaluator, outer: Region, target: list[Any]) -> list[Any]:
+    """The list as it was before the loop, for a pass that will not be the last if it appends."""
     was_read = id(target) in outer.containers_read
-    item = evaluator.heap.contents(target)[index]
+    items: list[Any] = evaluator.heap.contents(target)
     if not was_read:
         outer.containers_read.discard(id(target))
-    return item
+    return items
+
+
+def at_counter(evaluator: Evaluator, target: list[Any], index: Scalar) -> Any:
+    """`target[i]` where it is a fixed distance from the end, as in `y.append(y[i] + h)`.
+
+    MISSING if the list must be read in the usual way.
+    """
+    outer = evaluator.region and evaluator.region.younger_than(target)
+    if outer is None or outer.collectors is None:
+        return MISSING
+    items, collector = _unnoticed(evaluator, outer, target), outer.collectors.get(id(target))
+    if collector is None:
+        if outer.is_first_pass and items:
+            outer.needs_another_pass = True  # Only then is it known whether the list grows.
+            return items[-1]
+        return MISSING
+    back = integers.difference(
+        integer(index), as_atom(integer(collector.state["count"])) + len(items)
+    )
+    is_near = (
+        isinstance(back, int) and -_FURTHEST_BACK <= back < 0 <= integers.bounds(index.atom)[0]
+    )
+    return from_end(evaluator, target, back) if isinstance(back, int) and is_near else MISSING
 
 
 def _forbid_writes(evaluator: Evaluator, array: Array, region: Region, site: Site) -> None:
@@ -129,7 +174,8 @@ def _collector(
         loops = evaluator.regions()[: evaluator.regions().index(outer) + 1]
         collector = outer.collectors[id(target)] = Collector(target, form, item, outer)
         collector.reserve(
-            max(1, math.prod(integers.bounds(r.trips)[1] for r in loops if r.trips is not None))
+            evaluator,
+            max(1, math.prod(integers.bounds(r.trips)[1] for r in loops if r.trips is not None)),
         )
     if collector.form != form:
         raise forms.Mismatch("it appends items of different types to a list")

@@ -104,6 +104,9 @@ def _get_plainly(ev: Evaluator, thing: Any, index: Any) -> Any:
         ev.heap.note_read(thing)
         return ev.heap.load(thing, index)
     index = objects.as_index(ev, index)
+    if type(thing) is list and isinstance(index, Scalar) and index.dtype.kind == "i":
+        if (found := collectors.at_counter(ev, thing, index)) is not MISSING:
+            return found
     if isinstance(thing, Range):
         thing = thing.plain()
     elif isinstance(thing, list | tuple | collections.deque):

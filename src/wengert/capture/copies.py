@@ -14,8 +14,8 @@ import numpy as np
 from wengert.capture import attributes, containers, kinds, opaque
 from wengert.capture.builtins import handles
 from wengert.capture.bytecode import MISSING
-from wengert.capture.heap import slots_of
 from wengert.capture.iteration import Range
+from wengert.capture.slots import slots_of
 from wengert.library.values import Array, Scalar
 
 if TYPE_CHECKING:

@@ -13,9 +13,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from wengert.capture.export import Exporter
-from wengert.capture.heap import Heap, raw_get, same_contents, snapshot
+from wengert.capture.heap import Heap
 from wengert.capture.outcomes import HANDLE
 from wengert.capture.regions import CannotStage, Deferred, Restart
+from wengert.capture.slots import raw_get, same_contents, snapshot
 from wengert.errors import TraceError
 from wengert.ir import Const, current
 from wengert.library.values import Scalar
@@ -23,6 +24,13 @@ from wengert.primitives.effects import Opaque
 
 if TYPE_CHECKING:
     from wengert.capture.evaluator import Evaluator
+
+
+def require(evaluator: Evaluator) -> None:
+    """Begin again, unless this capture is already one that runs alongside its call."""
+    if not evaluator.hints.escapes:
+        evaluator.hints.escapes, evaluator.hints.escapes_at = True, current.location
+        raise Restart
 
 
 def call(
@@ -35,9 +43,7 @@ def call(
     """`refusal` is for derivatives through what the code changes; None if it changes nothing."""
     if evaluator.region:
         raise CannotStage(evaluator.region.outermost, "it passes Python objects to compiled code")
-    if not evaluator.hints.escapes:
-        evaluator.hints.escapes, evaluator.hints.escapes_at = True, current.location
-        raise Restart
+    require(evaluator)
     if evaluator.is_preparing:
         raise Deferred
     evaluator.values.catch_up()

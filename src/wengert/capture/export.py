@@ -13,9 +13,10 @@ import numpy as np
 from wengert.capture import kinds
 from wengert.capture.bytecode import MISSING
 from wengert.capture.guards import Generated, Source
-from wengert.capture.heap import Heap, raw_get, raw_set, refill, slots_of
+from wengert.capture.heap import Heap
 from wengert.capture.iteration import Iteration, Range
 from wengert.capture.journal import current_journal
+from wengert.capture.slots import raw_get, raw_set, refill, slots_of
 from wengert.errors import TraceError
 from wengert.ir import Atom, current
 from wengert.library.operands import fixed, fixed_extent
@@ -107,7 +108,7 @@ class Exporter(Generated):
         if record := self.heap.outside.get(id(value)):
             is_foreign = not kinds.is_transparent(type(value)) or kinds.is_numerical(type(value))
             self.has_foreign |= is_foreign
-            self.has_objects |= not is_foreign
+            self.has_objects |= not is_foreign or kinds.hides_python(value)
             return self._object(record.source, record.real)
         return self._rebuilt(value, aliased)
 

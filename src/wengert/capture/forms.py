@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from wengert.capture import kinds
+from wengert.capture import kinds, records
 from wengert.capture.bytecode import MISSING
 from wengert.capture.frames import DEAD
 from wengert.capture.outcomes import HANDLE
@@ -23,24 +23,38 @@ if TYPE_CHECKING:
     from wengert.capture.session import Session
 
 
+_DEEPEST = 5  # Records within records. They may hold themselves.
+
+
 class Mismatch(Exception):
     """Values that no one value of the program can stand for."""
 
 
 @dataclass(frozen=True)
 class Form:
-    """A leaf (with a `type`), a tuple (with `items`), or one `value` that needs no program."""
+    """A leaf (with a `type`), a tuple or record (with `items`), or one constant `value`."""
 
     kind: type | None = None
     type: ArrayType | None = None
     items: tuple[Form, ...] | None = None
+    keys: tuple[Any, ...] = ()
     value: Any = field(default=None, compare=False)
 
     def leaves(self, value: Any) -> list[tuple[Form, Any]]:
         if self.items is None:
             return [(self, value)] if self.type else []
-        parts = [DEAD] * len(self.items) if value is DEAD else value
-        return [leaf for item, part in zip(self.items, parts) for leaf in item.leaves(part)]
+        return [leaf for item, part in self._paired(value) for leaf in item.leaves(part)]
+
+    def _paired(self, value: Any) -> Iterator[tuple[Form, Any]]:
+        parts = records.parts_of(value) or dict.fromkeys(self.keys, DEAD)
+        return zip(self.items or (), parts.values())
+
+    def records(self, value: Any) -> list[Any]:
+        """The mutable objects in a value that this form takes apart."""
+        if self.items is None or value is DEAD:
+            return []
+        inner = [record for item, part in self._paired(value) for record in item.records(part)]
+        return inner if isinstance(value, tuple) else [value, *inner]
 
     def atom(self, value: Any) -> Atom:
         assert self.type is not None
@@ -64,7 +78,9 @@ class Form:
         if self.items is None:
             return next(leaves) if self.type else self.value
         assert self.kind is not None
-        return kinds.rebuilt_tuple(self.kind, [item.build(leaves) for item in self.items])
+        return records.assemble(
+            self.kind, {key: item.build(leaves) for key, item in zip(self.keys, self.items)}
+        )
 
 
 def is_numeric(value: Any) -> bool:
@@ -80,7 +96,7 @@ def _is_same(a: Any, b: Any) -> bool:
     return is_value and type(a) is type(b) and repr(a) == repr(b) and bool(a == b)
 
 
-def unify(session: Session, values: Sequence[Any], before: Any = DEAD) -> Form:
+def unify(session: Session, values: Sequence[Any], before: Any = DEAD, depth: int = 0) -> Form:
     """The form of the values that one slot may hold. It held `before` ahead of the region."""
     live = [value for value in values if value is not DEAD]
     if not live:
@@ -97,10 +113,26 @@ def unify(session: Session, values: Sequence[Any], before: Any = DEAD) -> Form:
             or first is MISSING
         ):
             return Form(value=first)
-    if all(isinstance(v, tuple) and type(v) is type(first) and len(v) == len(first) for v in live):
-        columns = ([v if v is DEAD else v[k] for v in values] for k in range(len(first)))
-        return Form(type(first), None, tuple(unify(session, column) for column in columns))
+    parts = [None if id(v) in session.heap.outside else records.parts_of(v) for v in live]
+    layouts = {(type(v), None if found is None else tuple(found)) for v, found in zip(live, parts)}
+    if len(layouts) == 1 and parts[0] is not None and depth < _DEEPEST:
+        dead = [DEAD] * (len(values) - len(live))
+        columns = ([*(found[key] for found in parts if found), *dead] for key in parts[0])
+        items = tuple(unify(session, column, depth=depth + 1) for column in columns)
+        return Form(type(first), None, items, tuple(parts[0]))
     return leaf_form(session, live)
+
+
+def freeze_records(
+    session: Session, form: Form, values: Sequence[Any], site: Site, regions: Sequence[Region] = ()
+) -> None:
+    """These values have been merged by their parts. A change to one takes the staging back."""
+    changed = {id(slot.owner) for region in regions for slot in region.slots}
+    for record in (record for value in values for record in form.records(value)):
+        for holder in (record, getattr(record, "__dict__", record)):
+            if id(holder) in changed:
+                raise Mismatch("it changes an object that it also passes on")
+            session.heap.merged[id(session.heap.keep(holder))] = site
 
 
 def leaf_form(session: Session, values: Sequence[Any]) -> Form:

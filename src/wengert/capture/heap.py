@@ -7,7 +7,6 @@ a region, changes to older state are logged, so that they can be merged or undon
 
 from __future__ import annotations
 
-import collections
 import types
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -19,7 +18,18 @@ from wengert.capture import kinds
 from wengert.capture.bytecode import MISSING
 from wengert.capture.guards import Prologue, Source
 from wengert.capture.inputs import SETTLED, Inputs
-from wengert.capture.regions import CannotStage, Region, Slot
+from wengert.capture.regions import CannotStage, Region, Site, Slot
+from wengert.capture.slots import (
+    Overlay,
+    members,
+    plain_copy,
+    raw_get,
+    raw_set,
+    refill,
+    same_contents,
+    slots_of,
+    snapshot,
+)
 from wengert.ir import INT, Const
 from wengert.library.creation import laid_out
 from wengert.library.values import Array, new_array
@@ -27,87 +37,6 @@ from wengert.library.views import Storage
 
 if TYPE_CHECKING:
     from wengert.capture.session import Session
-
-CELL = "cell_contents"
-
-
-def raw_get(owner: Any, key: Any) -> Any:
-    """What a slot really holds. The key of an entry in `__slots__` is its descriptor."""
-    try:
-        if isinstance(key, types.MemberDescriptorType) and not isinstance(owner, Overlay):
-            return key.__get__(owner)
-        if isinstance(owner, dict):
-            return dict.get(owner, key, MISSING)
-        if isinstance(owner, list):
-            return list.__getitem__(owner, key)
-        return vars(owner).get(key, MISSING) if isinstance(owner, type) else getattr(owner, key)
-    except (AttributeError, ValueError):  # An unset slot, an empty cell.
-        return MISSING
-
-
-def raw_set(owner: Any, key: Any, value: Any) -> None:
-    if isinstance(key, types.MemberDescriptorType):
-        if value is not MISSING:
-            key.__set__(owner, value)
-        elif raw_get(owner, key) is not MISSING:
-            key.__delete__(owner)
-    elif isinstance(owner, dict | list):
-        base = _base(owner)
-        if value is not MISSING:
-            base.__setitem__(owner, key, value)
-        elif base.__contains__(owner, key):
-            base.__delitem__(owner, key)
-    elif value is not MISSING:
-        setattr(owner, key, value)
-    elif raw_get(owner, key) is not MISSING:
-        delattr(owner, key)
-
-
-def slots_of(thing: Any) -> list[Any]:
-    """The keys of an object's state, apart from its items and its `__dict__`."""
-    if isinstance(thing, types.CellType):
-        return [CELL]
-    return [
-        slot
-        for cls in type(thing).__mro__
-        if not kinds.is_compiled(cls) or cls is collections.defaultdict
-        for slot in vars(cls).values()
-        if isinstance(slot, types.MemberDescriptorType)
-    ]
-
-
-def _base(container: Any) -> Any:
-    """The class whose methods bypass those that a container's own class has replaced."""
-    return kinds.compiled_base(type(container))
-
-
-def members(container: Any) -> tuple[Any, ...]:
-    """The items of a sequence or set, or the keys of a dict."""
-    return tuple(_base(container).__iter__(container))
-
-
-def refill(container: Any, contents: Any) -> None:
-    base = _base(container)
-    base.clear(container)
-    if isinstance(container, dict):
-        for key, value in contents.items():
-            base.__setitem__(container, key, value)
-    else:
-        (base.update if isinstance(container, set) else base.extend)(container, contents)
-
-
-def _plain_copy(container: Any) -> Any:
-    base = _base(container)
-    if base is collections.deque:
-        return base(members(container), container.maxlen)
-    copied, keys = base(), members(container)
-    is_dict = isinstance(container, dict)
-    refill(copied, {key: raw_get(container, key) for key in keys} if is_dict else keys)
-    return copied
-
-
-class Overlay(dict[Any, Any]):
-    """The slots of an outside object, as the function sees them."""
 
 
 @dataclass(eq=False)
@@ -137,17 +66,6 @@ class Outside:
         return bool(self.writes() or self.appended or self.mirror_changed)
 
 
-def snapshot(container: Any) -> list[Any]:
-    if isinstance(container, dict):
-        return [x for key in members(container) for x in (key, raw_get(container, key))]
-    return list(members(container))
-
-
-def same_contents(container: Any, before: list[Any]) -> bool:
-    now = snapshot(container)
-    return len(now) == len(before) and all(a is b for a, b in zip(now, before))
-
-
 class Heap:
     def __init__(self, session: Session) -> None:
         self.session = session
@@ -155,6 +73,7 @@ class Heap:
         self.inputs = Inputs(session, self.prologue)
         self.outside: dict[int, Outside] = {}
         self.frozen: dict[int, object] = {}  # Parts of libraries, read with no guard.
+        self.merged: dict[int, Site] = {}  # Records that may or may not be one another.
         self._kept: list[object] = []
         self._converted: dict[int, tuple[object, Any]] = {}
 
@@ -260,7 +179,13 @@ class Heap:
                 self.outside[id(found)].is_argument = False
         return record.first_read[key]
 
+    def before_change(self, thing: Any) -> None:
+        if id(thing) in self.merged:
+            reason = "an object that passes through it has another name, and is changed"
+            self.session.restart_without(self.merged[id(thing)], reason)
+
     def pin_identity(self, thing: Any) -> None:
+        self.before_change(thing)
         if record := self.outside.get(id(thing)):
             record.source = self.prologue.require_same(record.source, thing)
 
@@ -328,6 +253,7 @@ class Heap:
     def reassign(self, slot: Slot, value: Any) -> None:
         """Write to a slot of one of the function's own objects, an overlay or a mirror."""
         region = self.session.region
+        self.before_change(slot.owner)
         if region is not None and id(slot.owner) not in region.born:
             region.slots.setdefault(slot, raw_get(slot.owner, slot.key))
         self.restore(slot, value)
@@ -351,7 +277,7 @@ class Heap:
         for region in self.session.regions():
             if any(slot.owner is record.overlay for slot in region.slots):
                 raise CannotStage(region.outermost, f"it changes {source.path} and reads all of it")
-        found, mirror = members(real), _plain_copy(real)
+        found, mirror = members(real), plain_copy(real)
         listed = self.prologue.read(
             f"{self.prologue.constant(members)}({source.name})", source.path
         )
@@ -379,11 +305,13 @@ class Heap:
 
     def mutable(self, container: Any) -> Any:
         """The container to change as a whole, in place of this one."""
+        self.before_change(container)
         self.require_young(container, f"it changes a {type(container).__name__} made before it")
         return self.contents(container)
 
     def append(self, target: list[Any], item: Any) -> None:
         """Append with no guard on what the list already holds."""
+        self.before_change(target)
         record = self.outside.get(id(target))
         if record is not None:
             target = record.appended if record.mirror is None else record.mirror
@@ -451,7 +379,7 @@ class Heap:
         record = self.outside[id(made)] = self.outside[id(real)] = Outside(real, source)
         record.overlay.update((key, raw_get(made, key)) for key in slots_of(made))
         if isinstance(made, kinds.CONTAINERS):
-            record.mirror = _plain_copy(made)
+            record.mirror = plain_copy(made)
         if hasattr(made, "__dict__"):
             record.first_read["permanent", "__dict__"] = made.__dict__
             self.hand_over(made.__dict__, real.__dict__)

@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING, Any
 from wengert.capture import attributes, containers, kinds, objects, text
 from wengert.capture.bytecode import LAZY_IMPORT, MISSING, NULL, Instruction
 from wengert.capture.frames import DEAD, Frame
-from wengert.capture.heap import CELL
+from wengert.capture.slots import CELL
 
 if TYPE_CHECKING:
     from wengert.capture.evaluator import Evaluator

@@ -17,11 +17,19 @@ class Journal:
         self.handles: list[Any] = []
         self.objects: Sequence[Any] = ()  # Those that the running program's guards fetched.
 
-    def once(self, perform: Callable[[], Any]) -> Any:
+    def once(self, perform: Callable[[], Any], site: Any) -> Any:
         if self.position == len(self.outcomes):
-            self.outcomes.append(perform())
+            outcome = perform()
+            self.outcomes.append((site, outcome))
         self.position += 1
-        return self.outcomes[self.position - 1]
+        return self.outcomes[self.position - 1][1]
+
+    def has_done(self, site: Any) -> bool:
+        """Whether the next outcome to replay is that of a call at this site."""
+        return self.position < len(self.outcomes) and self.outcomes[self.position][0] == site
+
+    def forget_next(self) -> None:
+        del self.outcomes[self.position]
 
     def handle(self, thing: object) -> int:
         self.handles.append(thing)

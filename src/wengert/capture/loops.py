@@ -15,9 +15,9 @@ from wengert.capture import branches, forms
 from wengert.capture.bytecode import MISSING
 from wengert.capture.carried_arrays import CarriedArray, check_aliasing
 from wengert.capture.frames import DEAD, EXIT_CODE, Frame, Trip
-from wengert.capture.heap import raw_get
 from wengert.capture.iteration import Cursor, Iteration
 from wengert.capture.regions import CannotStage, Region, Site, Slot
+from wengert.capture.slots import raw_get
 from wengert.errors import TraceError
 from wengert.ir import (
     BOOL,
@@ -187,12 +187,13 @@ class _Staging:
         )
         position, region = frame.position, None
         try:
-            for _ in range(_MOST_PASSES):
+            for number in range(_MOST_PASSES):
                 frame.restore(before)
                 starts = self._starts()
                 try:
                     with evaluator.attempt(self.site, frame, self.trips) as region:
                         frame.trip, frame.visits = self.trip, {}
+                        region.is_first_pass = number == 0
                         finish = self._pass(region, starts, begin)
                 finally:
                     frame.trip, frame.visits = outer_trip, visits
@@ -313,9 +314,9 @@ class _Staging:
                     leaf.leaf(self._advanced(slot, counter) if slot in self.strides else param)
                 )
             if form.value is not DEAD:
-                branches.set_slot(
-                    self.evaluator, self.frame, slot, form.build(iter(placeholders[first:]))
-                )
+                value = form.build(iter(placeholders[first:]))
+                forms.freeze_records(self.evaluator, form, [value], self.site)
+                branches.set_slot(self.evaluator, self.frame, slot, value)
         self.frame.locals[EXIT_CODE] = 0
         for storage, param in zip(self.storages, contents):
             self.evaluator.before_write(storage)
@@ -342,6 +343,7 @@ class _Staging:
                 )
             except forms.Mismatch as error:
                 raise forms.Mismatch(f"{branches.name_of(self.frame, slot)} {error}") from None
+            forms.freeze_records(self.evaluator, form, [examples[0], end], self.site, [region])
             self._find_stride(
                 slot,
                 form,
@@ -383,15 +385,15 @@ class _Staging:
                     self.strides[slot] = gain
 
     def _make_room(self, region: Region) -> bool:
-        has_room = True
+        has_room = not region.needs_another_pass
         for collector in self.collectors.values():
             if id(collector.target) in region.containers_read:
                 raise forms.Mismatch("it reads a list that it appends to")
             has_room &= collector.follow_last(self.evaluator, region)
-            if (needed := region.appends.get(collector, 0) * self.most) > collector.capacity:
-                for buffer in collector.buffers:
-                    self.storages.pop(buffer, None)
-                collector.reserve(needed)
+            buffers, needed = collector.buffers, region.appends.get(collector, 0) * self.most
+            if needed > collector.capacity and not collector.is_guessing:
+                collector.reserve(self.evaluator, needed)
+                self.storages = {s: None for s in self.storages if s not in buffers}
                 has_room = False
         return has_room
 
@@ -427,6 +429,7 @@ class _Staging:
         remaining = iter(made)
         for slot, form in self.forms.items():
             value = form.build(remaining)
+            forms.freeze_records(evaluator, form, [value], self.site)
             if slot in self.strides:
                 value = extent_value(as_extent(self._advanced(slot, self.trips)))
             branches.set_slot(evaluator, self.frame, slot, value)

@@ -7,6 +7,7 @@ import enum
 import sys
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -17,7 +18,7 @@ from wengert.capture.export import Exporter
 from wengert.capture.journal import current_journal
 from wengert.capture.outcomes import HANDLE, Outcome, Shape, arrays_in, describe
 from wengert.capture.regions import CannotStage, Deferred
-from wengert.errors import TraceError
+from wengert.errors import Location, TraceError
 from wengert.ir import Atom, Bailout, Const, Effect, current, emit
 from wengert.library.operands import fixed
 from wengert.library.values import Array, Method, Scalar
@@ -27,6 +28,9 @@ from wengert.primitives.effects import Check, Opaque, Remedy
 
 if TYPE_CHECKING:
     from wengert.capture.evaluator import Evaluator
+
+
+_POINTERS = (memoryview, np.nditer, type(np.empty(0).ctypes))
 
 
 class Nature(enum.Enum):
@@ -45,6 +49,7 @@ class _Call:
     arguments: Callable[..., Any]
     nature: Nature
     discards: bool
+    site: tuple[Location | None, str]
     expected: Any = None
     mismatch: Check | None = None
 
@@ -57,20 +62,27 @@ class _Call:
         if on_copy:
             args = (copy.deepcopy(args[0]), *args[1:])
         before = [array.tobytes() for array in arrays] if self.nature is not Nature.REPORT else []
+        references = list(map(sys.getrefcount, arrays))
         try:
             held = [function(*args, **kwargs)]
         except Exception as error:
             return Outcome(None, error)
+        gained = [now - then for now, then in zip(map(sys.getrefcount, arrays), references)]
         borrowed = self.nature in (Nature.QUERY, Nature.UNKNOWN) and not _is_unshared(held)
         value = None if self.discards else held[0]
         written = {k: a for k, (a, old) in enumerate(zip(arrays, before)) if a.tobytes() != old}
         results = list(arrays_in(value))
-        shared = (
+        shared = [
             k for k, a in enumerate(arrays) if any(np.may_share_memory(a, r) for r in results)
-        )
+        ]
+        retained = [k for k, count in enumerate(gained) if count and k not in shared]
+        if self.nature in (Nature.REPORT, Nature.TEXT, Nature.DRAW):
+            retained = []
         if borrowed and kinds.is_numeric_array(value):
-            value = np.copy(value)  # The journal must keep what it held at this moment.
-        return Outcome(value, None, written, tuple(shared), borrowed and bool(results))
+            value = np.array(value)  # The journal must keep what it held at this moment.
+        return Outcome(
+            value, None, written, tuple(shared), borrowed and bool(results), tuple(retained)
+        )
 
     def typed(self, outcome: Outcome) -> tuple[Any, list[Any]]:
         """What the program assumes of an outcome, and the values that it takes from it."""
@@ -83,7 +95,9 @@ class _Call:
     def __call__(self, *values: Any) -> Sequence[Any]:
         journal = current_journal()
         outcome = (
-            journal.once(lambda: self.perform(values)) if self.is_ordered else self.perform(values)
+            journal.once(lambda: self.perform(values), self.site)
+            if self.is_ordered
+            else self.perform(values)
         )
         assumed, leaves = self.typed(outcome)
         if assumed != self.expected:
@@ -150,12 +164,23 @@ def call(
     arrays = "".join(f"{name}, " for _, name in exporter.arrays)
     if nature in (Nature.PURE, Nature.TEXT) and exporter.has_foreign:
         nature = Nature.QUERY
-    if _escapes(evaluator, function, (*args, *kwargs.values()), nature, exporter):
+    site = (current.location, label)
+    escapes = _escapes(evaluator, function, (*args, *kwargs.values()), nature, exporter)
+    if escapes and not _must_replay(evaluator, site, nature):
         only_looks = nature in (Nature.REPORT, Nature.TEXT)
         return escape.call(evaluator, function, args, kwargs, None if only_looks else refusal)
     arguments = exporter.finish(f"{', '.join(parts)}, {{{keywords}}}, ({arrays})")
-    runner = _Call(arguments, nature, discards and nature is Nature.UNKNOWN and not arrays)
+    runner = _Call(arguments, nature, discards and nature is Nature.UNKNOWN and not arrays, site)
     outcome, is_guess = _example(evaluator, runner, exporter.atoms, label)
+    if outcome.retained:
+        # The copy that was lent is the same as the array only until either one is written.
+        if not _is_familiar(type(outcome.value)) or isinstance(outcome.value, _POINTERS):
+            escape.require(evaluator)
+        for k in outcome.retained:
+            is_effect = runner.nature is Nature.UNKNOWN
+            exporter.arrays[k][0].storage.on_write = (
+                _write_refusal(label) if is_effect else partial(escape.require, evaluator)
+            )
     if (
         runner.nature in (Nature.PURE, Nature.TEXT)
         and not (is_guess or exporter.has_objects)
@@ -177,9 +202,34 @@ def _escapes(
     has_containers = any(isinstance(x, kinds.CONTAINERS) for x in args)
     if nature is Nature.DRAW:
         return has_containers and function.__name__ == "shuffle"
-    return exporter.has_objects or (
-        nature is Nature.UNKNOWN and (has_containers or evaluator.has_escaped)
-    )
+    if exporter.has_objects or (
+        evaluator.hints.escapes and exporter.arrays and not isinstance(function, np.ufunc)
+    ):
+        return True
+    owner = kinds.type_of(args[0]) if isinstance(function, Method) else function
+    is_unfamiliar = not _is_familiar(owner)  # It may hold pointers to anything.
+    return nature is Nature.UNKNOWN and (has_containers or evaluator.has_escaped or is_unfamiliar)
+
+
+def _must_replay(evaluator: Evaluator, site: object, nature: Nature) -> bool:
+    """Whether an earlier attempt at this call has already had this effect, on copies."""
+    if not evaluator.hints.escapes or evaluator.region or evaluator.is_preparing:
+        return False
+    evaluator.values.catch_up()
+    if evaluator.journal.has_done(site) and nature in (Nature.PURE, Nature.QUERY):
+        evaluator.journal.forget_next()
+        return False
+    return evaluator.journal.has_done(site)
+
+
+def _is_familiar(thing: Any) -> bool:
+    """Whether this belongs to a library that touches only what it is given."""
+    return (kinds.is_numerical(thing) or kinds.is_unreadable(thing)) and not _may_point(thing)
+
+
+def _may_point(thing: Any) -> bool:
+    classes = (thing if isinstance(thing, type) else type(thing)).__mro__
+    return any("ctypes" in kinds.package_of(x) for x in (thing, *classes))
 
 
 def _example(
@@ -216,7 +266,7 @@ def _example(
         raise Deferred
     evaluator.values.catch_up()
     journal = evaluator.journal
-    outcome = journal.once(lambda: runner.perform(values))
+    outcome = journal.once(lambda: runner.perform(values), runner.site)
     journal.position -= 1  # The operation that is about to be emitted will replay it.
     return outcome, False
 
@@ -293,19 +343,23 @@ def _finish(
     for k, contents in zip(outcome.written, written):
         exporter.arrays[k][0].assign(contents)
     if outcome.shared or outcome.borrowed:
-        location = current.location
-
-        def refuse() -> None:
-            raise TraceError(
-                "cannot follow this write",
-                current.location,
-                cause=f"{label} returned a view of this memory at {location}, which wengert copied",
-                fix=f"call .copy() on the result of {label}",
-            )
-
         for array in (*_traced_arrays(value), *(exporter.arrays[k][0] for k in outcome.shared)):
-            array.storage.on_write = refuse
+            array.storage.on_write = _write_refusal(label)
     return value
+
+
+def _write_refusal(label: str) -> Callable[[], None]:
+    location = current.location
+
+    def refuse() -> None:
+        raise TraceError(
+            "cannot follow this write",
+            current.location,
+            cause=f"{label} shares this memory since {location}, and wengert has only a copy",
+            fix=f"give {label} a copy, or call .copy() on its result",
+        )
+
+    return refuse
 
 
 def _traced_arrays(value: Any) -> list[Array]:

@@ -22,6 +22,7 @@ class Outcome(NamedTuple):
     ] = {}  # Arrays that the call changed, by their place among the arguments.
     shared: tuple[int, ...] = ()  # Arguments that the value is a view of.
     borrowed: bool = False  # Something else holds the array that was returned.
+    retained: tuple[int, ...] = ()  # Arguments that some object still holds.
 
 
 class Shape(NamedTuple):

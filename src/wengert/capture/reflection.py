@@ -12,7 +12,7 @@ from wengert.capture.builtins import handles, handles_each
 from wengert.capture.bytecode import MISSING, UnknownBytecode
 from wengert.capture.flow import analysed
 from wengert.capture.frames import DEAD, RESULT, Frame, frame_for
-from wengert.capture.heap import CELL
+from wengert.capture.slots import CELL
 from wengert.errors import TraceError
 from wengert.ir import current
 from wengert.library.values import Array, Scalar, Traced

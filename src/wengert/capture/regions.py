@@ -49,6 +49,7 @@ class Hints:
     overlapping: bool = False  # Arrays from outside share memory, and one of them is written.
     escapes: bool = False  # Compiled code gets hold of Python objects that the function uses.
     escapes_at: Location | None = None
+    appended: dict[Site, int] = field(default_factory=dict)  # By loops with no known bound.
     numbers_seen: dict[str, set[Any]] = field(default_factory=dict)
 
     def note_number(self, path: str, value: Any) -> None:
@@ -99,6 +100,7 @@ class Region:
         self.born: dict[int, object] = {}
         self.containers_read: set[int] = set()
         self.ends_read: dict[int, int] = {}  # How far back from its end each list was indexed.
+        self.is_first_pass = self.needs_another_pass = False
         self.collectors: dict[int, Any] | None = None  # A loop's, by the id of their list.
         self.appends: dict[Any, int] = {}  # The most items that one pass gives each collector.
 

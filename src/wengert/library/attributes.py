@@ -116,13 +116,6 @@ def _refusal(action: str, cause: str, fix: str) -> Callable[..., NoReturn]:
     return refuse
 
 
-attribute("ctypes", "data")(
-    _refusal(
-        "take the address of an array's memory",
-        "wengert follows the contents of an array, which has no fixed place in memory",
-        "pass the array itself to the compiled code",
-    )
-)
 implements(Method("resize"))(
     _refusal(
         "resize an array in place",

@@ -88,7 +88,7 @@ class LinearMap(Captured):
         seeds = [Var(param.type) for param in adjoint.block.params]
         with Scope() as scope:
             results = inline(adjoint.block, seeds, env)
-        jacobian = transpose(scope.ops, seeds, results)
+        jacobian = transpose(scope.ops, seeds, results, ev.hints.memory)
         tangents = adjoint.x.match(ev, args, "tangents")
         return adjoint.y.build(ev, iter(apply_linear(ev, jacobian, tangents)))
 

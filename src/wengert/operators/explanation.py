@@ -75,7 +75,8 @@ def _tapes(ops: list[Op]) -> list[str]:
             size = (
                 f"{tape.estimated_size() * tape.dtype.itemsize:,} bytes"
                 if is_known
-                else "a size found at run time"
+                else "a computed amount"
             )
-            lines.append(f"{size}, for the loop at {_line(op.location)}")
+            what = "checkpoints" if op.primitive.holds_checkpoints else "tape"
+            lines.append(f"{size} of {what}, for the loop at {_line(op.location)}")
     return lines

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import numbers
 import sys
 from collections.abc import Callable, Collection, Sequence
 from typing import Any, Literal
@@ -24,6 +25,7 @@ from wengert.operators.base import (
     signature_of_call,
 )
 from wengert.operators.signatures import Fitting, Signature, parts_of, signature_of
+from wengert.transforms.tapes import DEFAULT_BUDGET
 
 Backend = Literal["native", "numpy"]
 Children = Callable[[Any], dict[Any, Any] | None]
@@ -127,11 +129,13 @@ class Prepared(_Compiled):
         function: Callable[..., Any],
         backend: Backend,
         signature: dict[str, Signature],
+        memory: int,
         free: Collection[str] = (),
     ) -> None:
         super().__init__(function, backend)
         self.signature = signature
         self._captures = Captures(backend, is_prepared=True, touch=_read_in_full)
+        self._captures.hints.memory = memory
         self._captures.written_paths.update(free)
 
     def _dispatch(self, args: Sequence[Any], kwargs: dict[str, Any], stopped: Any) -> Any:
@@ -163,7 +167,8 @@ class Prepared(_Compiled):
         return f"argument {position}" + (f" ({names[position]})" if position < len(names) else "")
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Prepared, (self.function, self.backend, self.signature, self._captures.written_paths)
+        learned = self._captures.hints.memory, self._captures.written_paths
+        return Prepared, (self.function, self.backend, self.signature, *learned)
 
 
 def _listed(paths: dict[str, Any]) -> str:
@@ -210,18 +215,22 @@ def prepare(
     *example: Any,
     kwargs: dict[str, Any] | None = None,
     backend: Backend = "native",
+    memory: int = DEFAULT_BUDGET,
 ) -> Prepared:
     """`f`, traced and compiled for arguments shaped like `example` and `kwargs`.
 
     The result does what `f` would, effects included, whatever has changed since. Preparing itself
-    has no effect. `backend="numpy"` runs the same program on NumPy.
+    has no effect. `backend="numpy"` runs the same program on NumPy. In reverse mode, a loop that
+    would keep more than `memory` bytes keeps checkpoints instead, and runs twice.
     """
+    if not isinstance(memory, numbers.Real) or not 0 <= float(memory) < 2**62:
+        raise ValueError(f"memory must be a number of bytes, not {memory!r}")
     kwargs = dict(kwargs or {})
     signature = {path: signature_of(x, path) for path, x in _by_path(example, kwargs).items()}
     for k, path in enumerate(_by_path(example, {})):
         if k in _recipe_of(f).differentiated(len(example)):
             signature[path] = signature[path].differentiated()
-    prepared = Prepared(f, backend, signature)
+    prepared = Prepared(f, backend, signature, int(memory))
     prepared._captures.prepare(prepared, *prepared._fitted(Fitting(()), example, kwargs))
     return prepared
 
@@ -234,6 +243,12 @@ def jit(f: Callable[..., Any], /, *, backend: Backend = "native") -> Jitted:
 
 @handles(prepare)
 def _prepare(
-    ev: Evaluator, f: Any, /, *example: Any, kwargs: Any = None, backend: Any = "native"
+    ev: Evaluator,
+    f: Any,
+    /,
+    *example: Any,
+    kwargs: Any = None,
+    backend: Any = "native",
+    memory: Any = None,
 ) -> Any:
     return ev.heap.new_instance(Jitted(f, backend))  # Calls of it join the caller's program.

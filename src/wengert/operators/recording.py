@@ -101,7 +101,7 @@ class Recording:
 
     def adjoint(self) -> Block:
         """The transpose of the Jacobian, for `pull`."""
-        return transpose(*self._linearised())
+        return transpose(*self._linearised(), self.ev.hints.memory)
 
 
 def _apply(

@@ -4,6 +4,6 @@
 LLVM IR for blocks, stored arrays and single elements; `entry` and `jit` make it callable.
 """
 
-from wengert.backends.native.entry import can_compile, compile_program
+from wengert.backends.native.entry import compile_program
 
-__all__ = ["can_compile", "compile_program"]
+__all__ = ["compile_program"]

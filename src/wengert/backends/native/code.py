@@ -215,6 +215,13 @@ class Module:
         if name not in self.parts:
             self.parts[name] = f"declare {result} @{name}({', '.join(arguments)})"
 
+    def size(self) -> int:
+        """The number of instructions, once what must be inlined has been."""
+        inlined = {f.name: len(f.lines) for f in self.functions if "alwaysinline" in f.heading}
+        return sum(
+            len(f.lines) + sum(inlined.get(name, 0) for name in f.callees) for f in self.functions
+        )
+
     def text(self) -> str:
         return "\n".join([*self.parts.values(), *(f.text() for f in self.functions)])
 
@@ -223,7 +230,8 @@ class Function:
     """A function being written. Equal pure instructions in a basic block are written once."""
 
     def __init__(self, module: Module, name: str, heading: str) -> None:
-        self.module, self.heading = module, heading
+        self.module, self.name, self.heading = module, name, heading
+        self.callees: list[str] = []
         self.prologue: list[str] = []
         self.lines: list[str] = []
         self._count = 0
@@ -277,6 +285,7 @@ class Function:
     def call(self, name: str, dtype: np.dtype[Any], width: int, *arguments: Value) -> Value:
         """Call a function that depends on its arguments alone."""
         result = llvm_type(dtype, width)
+        self.callees.append(name)
         self.module.declare(name, result, [x.type for x in arguments])
         return self.pure(f"call {result} @{name}({', '.join(map(str, arguments))})", dtype, width)
 

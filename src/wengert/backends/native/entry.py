@@ -14,35 +14,46 @@ import numpy as np
 from wengert.backends import cost
 from wengert.backends.native import cpython, jit
 from wengert.backends.native.addressing import Index, Lanes, load, store
-from wengert.backends.native.blocks import FAILED, BlockWriter, Program
+from wengert.backends.native.blocks import FAILED, BlockWriter, Program, is_on_stack
 from wengert.backends.native.callbacks import raise_pending
 from wengert.backends.native.code import Function, Module, Value
 from wengert.backends.native.lowering import lower
 from wengert.backends.native.memory import add_allocator
 from wengert.ir import BOOL, INT, Atom, Block, walk
+from wengert.transforms.residuals import size_in_bytes
 
-MOST_OPERATIONS = 20_000  # Longer programs would take LLVM a minute or more.
+# LLVM's time grows faster than a function. At these sizes it takes some seconds.
+MOST_OPERATIONS, MOST_INSTRUCTIONS = 20_000, 60_000
+_MOST_STACK = 1 << 21  # Bytes, were no small array fused.
 _WORTH_RELEASING_THE_GIL = 20_000  # Elements of work.
 _FLOAT, _I32 = np.dtype(np.float64), np.dtype(np.int32)
 
 
-def can_compile(program: Block) -> bool:
+def _can_compile(program: Block) -> bool:
     ops = list(walk(program.ops))
     values = (*program.params, *(x for op in ops for x in (*op.operands, *op.results)))
     return (
         cpython.LAYOUTS_ARE_AS_ASSUMED
         and len(ops) <= MOST_OPERATIONS
+        and size_in_bytes(y for op in ops for y in op.results if is_on_stack(y.type)) <= _MOST_STACK
         and all(x.dtype.char in "?bBhHiIlLqQfdFD" for x in (*values, *program.results))
     )
 
 
-def compile_program(program: Block) -> Callable[..., Sequence[Any]]:
-    """A function of the program's parameters, whose types the caller has checked."""
+def compile_program(program: Block) -> Callable[..., Sequence[Any]] | None:
+    """A function of the program's parameters, whose types the caller has checked.
+
+    None if the program is too long, or has types that native code lacks.
+    """
+    if not _can_compile(program):
+        return None
     program = lower(program)
     module = Module()
     add_allocator(module)
     _write_signal_check(module)
     _write_body(module, program)
+    if module.size() > MOST_INSTRUCTIONS:
+        return None
     _Entry(module, program).write()
     return _Loaded(module).builtin()
 

@@ -1,0 +1,42 @@
+"""Lists, dicts and plain instances that the function made, seen as their parts.
+
+One new record can stand for any of several with like parts, so long as none of them is changed
+afterwards. That is how `state = State(...)` is carried round a loop.
+"""
+
+import types
+from typing import Any
+
+from wengert.capture import kinds
+from wengert.capture.slots import raw_get, raw_set, slots_of
+
+_MOST_PARTS = 64
+
+
+def parts_of(value: Any) -> dict[Any, Any] | None:
+    """By position, key, attribute or slot. None for anything but a tuple or a record."""
+    kind = type(value)
+    if isinstance(value, tuple):
+        return dict(enumerate(value))
+    if kind in (list, dict):
+        parts = dict(enumerate(value)) if kind is list else dict(value)
+    elif kind is types.SimpleNamespace or (
+        kinds.is_users(kind) and kinds.compiled_base(kind) is object
+    ):
+        parts = {slot: raw_get(value, slot) for slot in slots_of(value)}
+        parts |= getattr(value, "__dict__", {})
+    else:
+        return None
+    return parts if len(parts) <= _MOST_PARTS else None
+
+
+def assemble(kind: type, parts: dict[Any, Any]) -> Any:
+    if issubclass(kind, tuple):
+        return kinds.rebuilt_tuple(kind, parts.values())
+    if kind in (list, dict):
+        return kind(parts.values() if kind is list else parts)
+    base: Any = kinds.compiled_base(kind)
+    made = base.__new__(kind)
+    for key, part in parts.items():
+        raw_set(made.__dict__ if isinstance(key, str) else made, key, part)
+    return made
