@@ -1,6 +1,6 @@
 """A seeded generator of programs with loops, branches, exits, views, swaps and state.
 
-Run it by itself for a longer search: `python tests/capture/random_programs.py FIRST_SEED COUNT`.
+For a longer search: `python tests/capture/random_programs.py FIRST_SEED COUNT DEPTH`.
 """
 
 import copy
@@ -28,7 +28,8 @@ class State:
 
 
 class Writer:
-    def __init__(self, seed):
+    def __init__(self, seed, depth):
+        self.depth = depth  # Of loops and branches within each other.
         self.rng = random.Random(seed)
         self.n = self.rng.choice([6, 7, 70])  # On the stack, and on the heap.
         self.counters = []  # The integers in scope, all in range(5).
@@ -54,7 +55,7 @@ class Writer:
     def variable(self):
         return self.pick("s", "t", "u", "s", "t", "state.level", "state.table['gain']")
 
-    def scalar(self, depth=2):
+    def scalar(self, depth=1):
         if depth == 0:
             return self.pick(
                 self.variable,
@@ -177,9 +178,7 @@ class Writer:
         return [*heading, *body, *(["else:", *self.block(0)] if self.rng.random() < 0.1 else [])]
 
     def program(self):
-        depth = self.pick(1, 2, 2, 2, 3)
-        body = [line for _ in range(self.rng.randint(1, 2)) for line in self.loop(depth - 1)]
-        body += self.statement(1)
+        body = self.loop(self.depth - 1) + self.statement(self.depth - 1)
         lines = [
             "a, b, c = np.sin(x), x * p, np.zeros(len(x))",
             "M = np.cos(x[:5, None] - x)",
@@ -201,9 +200,9 @@ def assert_same_state(ours, theirs):
         np.testing.assert_allclose(get(ours), get(theirs), rtol=1e-9, atol=1e-12)
 
 
-def check(seed):
+def check(seed, depth):
     """Values and outside state against plain Python, and derivatives against differences."""
-    writer, backend = Writer(seed), "native" if seed % 7 == 0 else "numpy"
+    writer, backend = Writer(seed, depth), "native" if seed % 11 == 0 else "numpy"
     namespace = {"np": np, "math": math}
     exec(writer.program(), namespace)
     f, n, rng = namespace["f"], writer.n, np.random.default_rng(seed)
@@ -241,11 +240,11 @@ def check(seed):
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore", wg.RetraceWarning)
-    first, count = map(int, sys.argv[1:3])
+    first, count, depth = map(int, sys.argv[1:])
     failed = 0
     for seed in range(first, first + count):
         try:
-            check(seed)
+            check(seed, depth)
         except Exception as error:
             failed += 1
             print(f"seed {seed}: {type(error).__name__}: {' '.join(str(error).split())[:200]}")

@@ -298,4 +298,4 @@ def test_a_signal_stops_native_code():
 def test_random_program(seed):
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", wg.RetraceWarning)
-        random_programs.check(seed)
+        random_programs.check(seed, depth=3 if seed % 5 == 0 else 2)
