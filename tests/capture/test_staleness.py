@@ -90,6 +90,15 @@ def test_classes_methods_and_defaults():
         assert g(1.0) == model.law(1.0)
 
 
+def test_the_prepared_functions_own_defaults():
+    def f(x, k=2.0, *, m=3.0):
+        return k * m * x
+
+    g = wg.prepare(wg.grad(f), 1.0)
+    f.__defaults__, f.__kwdefaults__ = (5.0,), {"m": 7.0}
+    assert g(1.0) == 35
+
+
 def test_direct_calls_share_captures_and_not_values():
     def scaled(k):
         return lambda x: k * x**2

@@ -38,14 +38,12 @@ class Variant:
     enter: Callable[..., Any]
     executable: Executable
     leave: Callable[..., Any]
+    quick: Callable[..., Any] | None  # All three in one, if it needs no journal.
     mode: Mode
     guards: list[Guard]
     notes: dict[Site, str]
-    calls_python: bool
     writes: bool
-    first_call: (
-        tuple[Sequence[Any], Sequence[Any]] | None
-    )  # The inputs and objects it was traced on.
+    first_call: tuple[Sequence[Any], Sequence[Any]] | None  # The inputs and objects traced on.
     is_reusable: bool
     raises: BaseException | None
 
@@ -147,7 +145,7 @@ class Captures:
                 :MOST_VARIANTS
             ]
             self.variants = sorted(latest_first, key=lambda v: (v.mode.masked, v.mode.stepwise))
-            self.quickest = None if self.variants[0].calls_python else self.variants[0]
+            self.quickest = self.variants[0] if self.variants[0].quick else None
 
     def _count_retrace(self, cause: tuple[Location | None, str] | None) -> None:
         if self.hints.escapes:
@@ -221,26 +219,29 @@ class Captures:
             self.touch(evaluator, (*traced, *named.values()))
         _check_assumptions(evaluator)
         exporter = Exporter(heap)
-        expression = exporter.assign(exporter.expression(result))
+        expression = exporter.expression(result)
         exporter.flush()
         program = simplify(Block(heap.inputs.params, evaluator.root.ops, exporter.atoms))
         verify(program)
         is_reusable = raises is None and not evaluator.has_escaped
         backend: Backend = self.backend if not self.variants or self.backend == "numpy" else "auto"
+        executable = Executable(program, backend if is_reusable else "numpy")
+        calls_python = any(isinstance(op.primitive, Opaque) for op in walk(program.ops))
+        is_quick = is_reusable and not calls_python
         variant = Variant(
             enter=prologue.finish(),
-            executable=Executable(program, backend if is_reusable else "numpy"),
+            executable=executable,
             leave=exporter.finish(expression),
+            quick=prologue.joined(executable, exporter, expression) if is_quick else None,
             mode=evaluator.mode,
             guards=prologue.guards,
             notes=evaluator.notes,
-            calls_python=any(isinstance(op.primitive, Opaque) for op in walk(program.ops)),
             writes=any(heap.written()) or bool(heap.inputs.written()),
             first_call=(heap.inputs.examples, evaluator.journal.objects),
             is_reusable=is_reusable,
             raises=raises,
         )
-        if raises is not None and evaluator.is_preparing and not variant.calls_python:
+        if raises is not None and evaluator.is_preparing and not calls_python:
             raises.args = tuple(x for x in raises.args if evaluator.is_plain(x))
         elif raises is not None and evaluator.is_preparing:
             raise Deferred

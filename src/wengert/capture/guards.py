@@ -1,11 +1,12 @@
 """The code that runs before each call: it checks what the capture read, and fetches the inputs."""
 
+import itertools
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from wengert.capture.bytecode import MISSING
 from wengert.errors import Location
-from wengert.ir import current
+from wengert.ir import Bailout, current
 
 
 class Source(NamedTuple):
@@ -24,6 +25,8 @@ class Guard(NamedTuple):
 class Generated:
     """A Python function under construction. Objects get into its text through `constant`."""
 
+    prefix = ""  # Of its names, so that two pieces can be joined in one function.
+
     def __init__(self) -> None:
         self.lines: list[str] = []
         self.namespace: dict[str, Any] = {"MISSING": MISSING}
@@ -31,12 +34,12 @@ class Generated:
 
     def constant(self, value: object) -> str:
         if id(value) not in self._names:
-            self._names[id(value)] = name = f"c{len(self._names)}"
+            self._names[id(value)] = name = f"{self.prefix}c{len(self._names)}"
             self.namespace[name] = value
         return self._names[id(value)]
 
     def assign(self, expression: str) -> str:
-        name = f"v{len(self.lines)}"
+        name = f"{self.prefix}v{len(self.lines)}"
         self.lines.append(f"{name} = {expression}")
         return name
 
@@ -46,7 +49,15 @@ class Generated:
         return self.namespace.pop("generated")  # type: ignore[no-any-return]
 
 
+class Missed(NamedTuple):
+    """What a quick call returns when its program does not serve."""
+
+    bailout: Bailout | None = None
+
+
 class Prologue(Generated):
+    prefix = "g"
+
     def __init__(self) -> None:
         super().__init__()
         self.guards: list[Guard] = []
@@ -64,7 +75,7 @@ class Prologue(Generated):
 
     def require(self, source: Source, unless: str, claim: str) -> None:
         """Refuse a call in which the expression `unless` is true."""
-        self.lines.append(f"if {unless}: return {len(self.guards)}")
+        self.lines.append(f"if {unless}:")
         self.guards.append(Guard(source.path, claim, current.location))
 
     def require_same(self, source: Source, value: object) -> Source:
@@ -85,12 +96,35 @@ class Prologue(Generated):
             unless = f"type({source.name}) is not {self.constant(kind)}"
             self.require(source, unless, f"is a {kind.__name__}")
 
+    def _checks(self, on_miss: str | None) -> list[str]:
+        """The reads and the tests. A miss returns `on_miss`, or else the number of its guard."""
+        numbers = itertools.count()
+        lines = [
+            f"    {line} return {on_miss or next(numbers)}" if line[-1] == ":" else f"    {line}"
+            for line in self.lines
+        ]
+        return ["try:", *lines, "except Exception:", f"    return {on_miss or 0}"]
+
     def finish(self) -> Callable[..., Any]:
         """`(f, args, kwargs)` to `(inputs, objects)`, or to the number of the guard that failed."""
-        tuples = (
-            "(" + "".join(f"{name}, " for name in names) + ")"
-            for names in (self.inputs, self.objects)
-        )
-        body = [*self.lines, f"return {', '.join(tuples)}"]
-        guarded = ["try:", *("    " + line for line in body), "except Exception:", "    return 0"]
-        return self.function("f, args, kwargs", guarded)
+        found = f"return {_tuple(self.inputs)}, {_tuple(self.objects)}"
+        return self.function("f, args, kwargs", [*self._checks(None), found])
+
+    def joined(self, executable: object, epilogue: Generated, result: str) -> Callable[..., Any]:
+        """`(f, args, kwargs)` to the result, or to `Missed`: a whole call in one Python frame."""
+        self.namespace |= epilogue.namespace
+        body = [
+            *self._checks(self.constant(Missed())),
+            "try:",
+            f"    values = {self.constant(executable)}.run({', '.join(self.inputs)})",
+            f"except {self.constant(Bailout)} as bailout:",
+            f"    return {self.constant(Missed)}(bailout)",
+            f"objects = {_tuple(self.objects)}",
+            *epilogue.lines,
+            f"return {result}",
+        ]
+        return self.function("f, args, kwargs", body)
+
+
+def _tuple(names: list[str]) -> str:
+    return "(" + "".join(f"{name}, " for name in names) + ")"

@@ -157,13 +157,13 @@ class Heap:
             )
 
     def part(self, source: Source, owner: Any, name: str) -> Any:
-        """An attribute that is never reassigned, of an outside object."""
+        """An attribute of an outside object that the function itself never reassigns."""
         value, path = getattr(owner, name), f"{source.path}.{name}"
         if name in ("__dict__", "function", "__func__"):
             path = source.path
         elif name == "__globals__":
             path = str(value.get("__name__", "globals"))
-        if self.prologue.is_fixed(source):
+        if self.prologue.is_fixed(source) and name not in ("__defaults__", "__kwdefaults__"):
             return self.adopt(value, self.prologue.fixed(value, path))
         return self.adopt(value, self.prologue.read(f"{source.name}.{name}", path))
 

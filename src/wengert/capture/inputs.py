@@ -85,7 +85,8 @@ class Inputs:
             )
             return earlier.traced
         kind, dtype = prologue.constant(type(value)), prologue.constant(value.dtype)
-        unless = f"type({x}) is not {kind} or {x}.shape != {value.shape} or {x}.dtype != {dtype}"
+        unless = f"type({x}) is not {kind} or {x}.shape != {value.shape} or "
+        unless += f"({x}.dtype is not {dtype} and {x}.dtype != {dtype})"
         prologue.require(source, unless, f"is an array of {value.dtype} and shape {value.shape}")
         if self.session.hints.overlapping and isinstance(value.base, np.ndarray):
             traced = self._view_of_base(value, source, name)

@@ -12,7 +12,7 @@ from wengert.capture import kinds
 from wengert.capture.builtins import handles
 from wengert.capture.driver import Captures
 from wengert.capture.evaluator import Evaluator
-from wengert.ir import Bailout
+from wengert.capture.guards import Missed
 from wengert.library.values import concrete
 from wengert.operators import trees
 
@@ -64,16 +64,13 @@ class Captured:
                 setattr(self, name, getattr(function, name, None))
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        # The whole cost of a small call is here, so the usual case is spelled out.
-        variant, stopped = self._captures.quickest, None
-        if variant is not None:
-            entered = variant.enter(self, args, kwargs)
-            if type(entered) is not int:
-                try:
-                    return variant.leave(variant.executable.run(*entered[0]), entered[1])
-                except Bailout as bailout:
-                    stopped = variant, bailout
-        return self._call_slowly(args, kwargs, stopped)
+        variant = self._captures.quickest
+        if variant is None or variant.quick is None:
+            return self._call_slowly(args, kwargs, None)
+        result = variant.quick(self, args, kwargs)
+        if type(result) is not Missed:
+            return result
+        return self._call_slowly(args, kwargs, result.bailout and (variant, result.bailout))
 
     def _call_slowly(self, args: Sequence[Any], kwargs: dict[str, Any], stopped: Any) -> Any:
         return self._captures.call(self, args, kwargs, stopped)
