@@ -16,6 +16,7 @@ from wengert.primitives.buffers import (
     WindowUpdate,
     Write,
 )
+from wengert.primitives.elementwise import identity
 from wengert.primitives.structure import Reshape, Transpose, empty, reshape
 
 _SMALLEST_BUFFER = 24  # Elements. A smaller one is as cheap to keep whole.
@@ -60,5 +61,5 @@ def _undo_window(op: Op, primitive: WindowUpdate) -> Callable[[Atom], Atom] | No
     if not _is_small(room, x):
         return None
     steps, corner = (1,) * values.ndim, [ZERO] * values.ndim
-    saved = Write(steps)(room, old, *corner)
+    saved = identity(Write(steps)(room, old, *corner))  # Or reading it would simplify to `old`.
     return lambda y: write(y, Read(steps)(saved, *corner, *map(as_atom, values.shape)), *starts)

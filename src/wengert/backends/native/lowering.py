@@ -17,8 +17,8 @@ from wengert.ir import (
     located,
     substitute,
 )
-from wengert.primitives.linear_maps import Matmul
-from wengert.primitives.structure import Sum, broadcast, reshape, uniform_value
+from wengert.primitives.linear_maps import Matmul, matrix_transpose
+from wengert.primitives.structure import Sum, Transpose, broadcast, producer, reshape, uniform_value
 from wengert.primitives.transcendental import power
 from wengert.transforms.dataflow import prune
 
@@ -74,6 +74,10 @@ def _inline_product(a: Atom, b: Atom) -> Atom | None:
     is_small = multiplications is not None and multiplications <= _LARGEST_INLINE_PRODUCT
     if a.is_inexact and not is_small and 1 not in (m, k, n):
         return None
+    if (n == 1 and m != 1 and _is_transposed(a)) or (m == 1 and n != 1 and _is_transposed(b)):
+        # The transposed product walks the matrix in the order of its memory.
+        swapped = _inline_product(_flipped(b), _flipped(a))
+        return swapped and reshape(swapped, (*stack, m, n))
     s = len(stack)
     outer = list(range(s))
     if n == 1:  # Leave the last axis to the sum, which then runs along rows of `a`.
@@ -82,6 +86,18 @@ def _inline_product(a: Atom, b: Atom) -> Atom | None:
     shape = (*stack, m, k, n)
     terms = broadcast(a, shape, [*outer, s, s + 1]) * broadcast(b, shape, [*outer, s + 1, s + 2])
     return Sum((s + 1,))(terms)
+
+
+def _is_transposed(x: Atom) -> bool:
+    op = producer(x, Transpose)
+    return op is not None and op.primitive == Transpose(
+        (*range(x.ndim - 2), x.ndim - 1, x.ndim - 2)
+    )
+
+
+def _flipped(x: Atom) -> Atom:
+    *stack, rows, columns = x.shape
+    return reshape(x, (*stack, columns, rows)) if 1 in (rows, columns) else matrix_transpose(x)
 
 
 def _repeated_product(x: Atom, exponent: Atom) -> Atom | None:
