@@ -263,6 +263,14 @@ def test_an_index_error_in_a_loop_is_numpys():
     assert_allclose(g(np.ones(4), np.arange(9) % 2), [5, 4, 0, 0])
 
 
+@pytest.mark.parametrize("length", [2**50, 2**61, 2**62 + 5])
+def test_an_array_too_large_for_memory(length):
+    g = wg.prepare(lambda n: np.sort(np.ones(n[0]) * n[0]).sum(), np.array([5]))
+    with pytest.raises(MemoryError):
+        g(np.array([length]))
+    assert g(np.array([3])) == 9
+
+
 def test_python_integers_do_not_overflow():
     def f(x):
         n = 1

@@ -205,6 +205,52 @@ def test_a_stored_result_is_never_a_zero_derivative(wrap, x):
     assert_allclose(g(x + 1), 2 * x + 2)
 
 
+MEMOS = {
+    "global": """
+last = result = None
+def store(x):
+    global last, result
+    last, result = x * 1, np.sum(x**2)
+def f(x, cache):
+    if not np.array_equal(x, last):
+        store(x)
+    return result
+""",
+    "argument": """
+def f(x, cache):
+    if "x" not in cache or not np.allclose(x, cache["x"]):
+        cache.update(x=x * 1, y=np.sum(x**2))
+    return cache["y"]
+""",
+    "distance": """
+def f(x, cache):
+    if "x" not in cache or np.max(np.abs(x - cache["x"])) > 1e-12:
+        cache["x"], cache["y"] = x * 1, np.sum(x**2)
+    return cache["y"]
+""",
+}
+
+
+@pytest.mark.parametrize("x", [X, 2.0])
+@pytest.mark.parametrize("place", MEMOS)
+def test_a_memo_is_found_wherever_it_is_kept(place, x):
+    namespace, cache = {"np": np}, {}
+    exec(MEMOS[place], namespace)
+    namespace["f"](x, cache)
+    with pytest.raises(wg.TraceError, match="memoised"):
+        wg.grad(namespace["f"])(x, cache)
+
+
+def test_a_comparison_with_a_constant_is_no_memo():
+    centre = np.array([0.5, -1.5, 2.0])
+
+    def f(x):
+        is_near = np.linalg.norm(x - centre) < 1 and x[2] == GAIN
+        return np.sum(x**2) if is_near else 0.0
+
+    assert_allclose(wg.grad(f)(X), 2 * X)
+
+
 @pytest.mark.parametrize("key", [lambda x: x.tobytes(), tuple, str, lambda x: float(x[0])])
 def test_a_cache_keyed_by_the_input_is_refused(key):
     cache = {}

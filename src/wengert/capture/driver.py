@@ -198,12 +198,9 @@ class Captures:
             "gets the same keywords",
         )
         traced = [
-            heap.adopt(x, prologue.read(f"args[{k}]", f"args[{k}]"), True)
-            for k, x in enumerate(args)
+            heap.adopt(x, prologue.read(f"args[{k}]", f"args[{k}]")) for k, x in enumerate(args)
         ]
-        named = {
-            k: heap.adopt(x, prologue.read(f"kwargs[{k!r}]", k), True) for k, x in kwargs.items()
-        }
+        named = {k: heap.adopt(x, prologue.read(f"kwargs[{k!r}]", k)) for k, x in kwargs.items()}
         raises = None
         try:
             result = evaluator.call(heap.adopt(function, root), traced, named)
@@ -212,7 +209,7 @@ class Captures:
             if (evaluator.has_speculated or evaluator.has_widened) and not evaluator.mode.guarded:
                 raise _Doubtful from None
             if isinstance(error, TraceError):
-                raise
+                raise error.with_traceback(None) from None  # It names the line that matters.
             raises, result = _with_users_line(error), error.args
         self.written_paths |= {record.source.path for record in heap.written()}
         if self.touch and raises is None:
@@ -272,6 +269,8 @@ def _with_users_line(error: BaseException) -> BaseException:
     location = error.__dict__.pop("_wengert_location", None)
     if location is not None:
         error.add_note(f"Raised while wengert traced\n{location.describe()}")
+        while error.__traceback__ and error.__traceback__.tb_next:  # Skip the evaluator's frames.
+            error.__traceback__ = error.__traceback__.tb_next
     return error
 
 

@@ -1,10 +1,12 @@
 """The control-flow graph of a code object: its loops, join points and live variables."""
 
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from functools import cached_property, lru_cache, partial
-from types import CodeType
+from types import CodeType, FunctionType
+from typing import Any
 
-from wengert.capture.bytecode import decode
+from wengert.capture.bytecode import UnknownBytecode, decode
 
 _ENDS = ("return", "raise", "reraise", "jump")
 _SEES_ALL_LOCALS = {"locals", "vars", "eval", "exec", "super"}
@@ -145,6 +147,19 @@ def _postorder(start: int, neighbours: Callable[[int], Iterable[int]]) -> dict[i
             seen.add(following)
             path.append((following, iter(neighbours(following))))
     return order
+
+
+def is_assigned_in(namespace: Any, name: str) -> bool:
+    """Whether a function or method of a module's globals, or of a class, assigns this name."""
+    for member in list((vars(namespace) if isinstance(namespace, type) else namespace).values()):
+        is_class = isinstance(member, type) and not isinstance(namespace, type)
+        for function in list(vars(member).values()) if is_class else [member]:
+            code = function.__code__ if type(function) is FunctionType else None
+            if code is not None and name in code.co_names:
+                with suppress(UnknownBytecode):
+                    if name in analysed(code).assigned_names:
+                        return True
+    return False
 
 
 def analysed(code: CodeType) -> Code:

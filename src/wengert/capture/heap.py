@@ -16,6 +16,7 @@ import numpy as np
 
 from wengert.capture import kinds
 from wengert.capture.bytecode import MISSING
+from wengert.capture.flow import is_assigned_in
 from wengert.capture.guards import Prologue, Source
 from wengert.capture.inputs import SETTLED, Inputs
 from wengert.capture.regions import CannotStage, Region, Site, Slot
@@ -45,7 +46,6 @@ class Outside:
 
     real: Any
     source: Source
-    is_argument: bool = False  # Reached from an argument through containers alone.
     first_read: dict[Any, Any] = field(default_factory=dict)
     overlay: Overlay = field(default_factory=Overlay)
     appended: list[Any] = field(default_factory=list)  # To a list that has not been read.
@@ -77,18 +77,16 @@ class Heap:
         self._kept: list[object] = []
         self._converted: dict[int, tuple[object, Any]] = {}
 
-    def adopt(
-        self, value: Any, source: Source, argument: bool = False, name: str | None = None
-    ) -> Any:
+    def adopt(self, value: Any, source: Source, name: str | None = None) -> Any:
         """What stands for a value from outside, with guards on all that is assumed of it.
 
         `name` is that of the variable, attribute or key that held it, if it could be reassigned.
         """
         prologue, kind = self.prologue, type(value)
         if kinds.is_number(value):
-            return self.inputs.number(value, source, argument, name)
+            return self.inputs.number(value, source, name)
         if kinds.is_numeric_array(value):
-            return self.inputs.array(value, source, None if argument else name)
+            return self.inputs.array(value, source, name)
         if self.session.taint and kind in (str, bytes) and (kind is bytes or name is None):
             handle = Const(self.session.journal.handle(value), INT)  # It may spell out a number.
             return kinds.Foreign(self.session.tainted(handle, is_bits=True), kind)
@@ -99,7 +97,7 @@ class Heap:
         elif isinstance(value, kinds.VALUES):  # Of a subclass, which may have attributes too.
             self.outside.setdefault(id(value), Outside(value, prologue.require_same(source, value)))
         elif isinstance(value, tuple):
-            return self._adopt_tuple(value, source, argument, name)
+            return self._adopt_tuple(value, source, name)
         elif kind is types.MethodType and (
             isinstance(value.__func__, types.FunctionType) or hasattr(value.__func__, "__capture__")
         ):
@@ -114,23 +112,19 @@ class Heap:
         elif id(value) in self.outside:
             self._require_alias(source, self.outside[id(value)].source)
         else:
-            self._register(value, source, argument)
+            self._register(value, source)
         return value
 
-    def _adopt_tuple(
-        self, value: tuple[Any, ...], source: Source, argument: bool, name: str | None
-    ) -> Any:
+    def _adopt_tuple(self, value: tuple[Any, ...], source: Source, name: str | None) -> Any:
         self.prologue.require_type(source, type(value))
         self.prologue.require(source, f"len({source.name}) != {len(value)}", "has the same length")
         items = [
-            self.adopt(
-                x, self.prologue.read(f"{source.name}[{k}]", f"{source.path}[{k}]"), argument, name
-            )
+            self.adopt(x, self.prologue.read(f"{source.name}[{k}]", f"{source.path}[{k}]"), name)
             for k, x in enumerate(value)
         ]
         return value if same_contents(value, items) else kinds.rebuilt_tuple(type(value), items)
 
-    def _register(self, value: Any, source: Source, argument: bool) -> None:
+    def _register(self, value: Any, source: Source) -> None:
         prologue = self.prologue
         is_function = isinstance(value, types.FunctionType)
         is_library = (
@@ -148,7 +142,7 @@ class Heap:
                 return
         else:
             prologue.require_type(source, type(value))
-        self.outside[id(value)] = Outside(value, source, argument)
+        self.outside[id(value)] = Outside(value, source)
 
     def _require_alias(self, source: Source, earlier: Source) -> None:
         if source.name != earlier.name:
@@ -174,9 +168,7 @@ class Heap:
             return self._inherit(owner, getattr(owner, name))
         key = ("permanent", name)
         if key not in record.first_read:
-            record.first_read[key] = found = self.part(record.source, record.real, name)
-            if name == "__dict__":
-                self.outside[id(found)].is_argument = False
+            record.first_read[key] = self.part(record.source, record.real, name)
         return record.first_read[key]
 
     def before_change(self, thing: Any) -> None:
@@ -235,9 +227,11 @@ class Heap:
         source = self.prologue.read(expression, path)
         record.paths[key] = path
         is_global = isinstance(owner, type) or (type(owner) is dict and "__builtins__" in owner)
-        if is_global and label and not self.session.assigns(label):
-            label = SETTLED
-        return self.adopt(raw_get(owner, key), source, record.is_argument, label or "[]")
+        value = raw_get(owner, key)
+        if is_global and label and _holds_numbers(value):
+            if not (self.session.assigns(label) or is_assigned_in(owner, label)):
+                label = SETTLED
+        return self.adopt(value, source, label or "[]")
 
     def store(self, owner: Any, key: Any, value: Any) -> None:
         region = self.session.region
@@ -290,7 +284,7 @@ class Heap:
             if isinstance(real, dict):
                 refill(mirror, {key: self._first(record, key) for key in found})
         else:
-            refill(mirror, self._adopt_tuple(found, listed, record.is_argument, "[]"))
+            refill(mirror, self._adopt_tuple(found, listed, "[]"))
         record.mirror_before = snapshot(mirror)
         for key, value in record.writes().items():
             raw_set(mirror, key, value)
@@ -396,6 +390,10 @@ class Heap:
                 identities = ", ".join(f"id({source.name})" for source in group)
                 unless = f"len({{{identities}}}) != {len(group)}"
                 self.prologue.require(group[0], unless, f"is no other {kind.__name__} in use")
+
+
+def _holds_numbers(value: Any) -> bool:
+    return kinds.is_number(value) or (type(value) is tuple and all(map(kinds.is_number, value)))
 
 
 def constant_array(value: Any) -> Array:

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from wengert.capture.session import Session
 
 
-SETTLED = "<global>"  # In place of the name of a global that the running code never assigns.
+SETTLED = "<global>"  # In place of the name of a global number that no code assigns.
 
 
 class OutsideArray(NamedTuple):
@@ -60,7 +60,7 @@ class Inputs:
             self.state[param] = name
         return self.session.tainted(param)
 
-    def number(self, value: Any, source: Source, argument: bool, name: str | None) -> Any:
+    def number(self, value: Any, source: Source, name: str | None) -> Any:
         """Integers shape a program and globals seldom change: both are constants until they do."""
         session, is_inexact = self.session, isinstance(value, float | complex | np.inexact)
         settled = name is SETTLED and value == value != 0 and session.taint is None
@@ -74,7 +74,7 @@ class Inputs:
         self.prologue.require_type(source, type(value))
         if type(value) is int:
             self.prologue.require(source, f"not -2**63 <= {source.name} < 2**63", "fits 64 bits")
-        param = self._param(value, source, None if argument else name)
+        param = self._param(value, source, name)
         return Scalar(param, python=not isinstance(value, np.generic))
 
     def array(self, value: Any, source: Source, name: str | None) -> Array:

@@ -30,13 +30,13 @@ def forbid_recall(session: Session, condition: Atom) -> None:
             stored = _origin(other)
             if stored not in state or not x.is_inexact:
                 continue
-            is_array_test = op.primitive is not el.subtract and stored.shape
-            if is_array_test or session.assigns(state[stored]):
+            # A distance to something stored is common, and suspect only if this code stores it.
+            if op.primitive is not el.subtract or session.assigns(state[stored]):
                 error = TraceError(
                     "cannot differentiate a memoised function at the point that it has stored",
                     current.location,
-                    cause=f"the input equals the stored `{state[stored]}`, so the result would be "
-                    "a stored number, with a derivative of zero",
+                    cause="it has tested the input against a stored value and found it equal, "
+                    "so its result may be a stored number, with a derivative of zero",
                     fix="differentiate the function under the cache, or clear the cache first",
                 )
                 emit(Frozen(error), [x, all_of(el.equal(x, other))])

@@ -5,6 +5,8 @@ by an update, a loop or a branch. So writes happen in place, and swapped buffers
 """
 
 from collections.abc import Sequence
+from functools import reduce
+from operator import mul
 
 from wengert.backends import cost
 from wengert.backends.native import blas
@@ -49,6 +51,9 @@ class Program:
         bytes_ = product([*self.places.shape(x), x.dtype.itemsize])
         if is_on_stack(x.type):
             return self.code.stack(f"[{bytes_ or 16} x i8]", align=16)
+        if isinstance(bytes_, Value):  # The product may have wrapped round.
+            count = reduce(mul, (self.code.integer(n).to(float) for n in self.places.shape(x)))
+            self.code.leave_if(count >= 2.0**58, FAILED)
         pointer = self.code.invoke("allocate", "ptr", "ptr %pool", self.code.integer(bytes_))
         self.code.leave_if(self.code.pure(f"icmp eq ptr {pointer}, null", BOOL), FAILED)
         return pointer
