@@ -5,7 +5,8 @@
 - Python's object model and library: `attributes`, `objects`, `containers`, `comparisons`,
   `conversions`, `builtins`, `reflection`, `sequences`, `copies`, `standard_library`, `prelude*`.
 - The world outside the call: `heap`, `inputs`, `guards`, `export`, `recall`.
-- Keeping control flow in the program: `regions`, `forms`, `branches`, `loops`, `collectors`.
+- Keeping control flow in the program: `regions`, `forms`, `branches`, `loops`, `carries`,
+  `collectors`.
 - Leaving calls to run time: `opaque`, `outcomes`, `escape`, `journal`.
 - Putting it together: `session`, `lazy`, `driver`.
 """

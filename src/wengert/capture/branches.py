@@ -162,9 +162,7 @@ def _merge(
         set_slot(evaluator, frame, slot, value := form.build(remaining))
         forms.freeze_records(evaluator, form, [value], site)
     if evaluator.region is not None:
-        evaluator.region.appends = Counter(evaluator.region.appends) + sum(
-            (Counter(a.region.appends) for a in arms), Counter()
-        )
+        evaluator.region.appends += arms[0].region.appends | arms[1].region.appends
 
 
 def _unify(evaluator: Evaluator, frame: Frame, slot: Slot, values: Sequence[Any]) -> forms.Form:

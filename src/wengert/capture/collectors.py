@@ -108,7 +108,7 @@ def append(evaluator: Evaluator, target: list[Any], item: Any) -> None:
     evaluator.heap.store(collector.state, "count", Scalar(count + 1, python=True))
     for k in range(1 - len(collector.state), 0):
         evaluator.heap.store(collector.state, k, collector.state[k + 1] if k < -1 else item)
-    region.appends[collector] = region.appends.get(collector, 0) + 1
+    region.appends[collector] += 1
 
 
 def from_end(evaluator: Evaluator, target: list[Any], index: int) -> Any:

@@ -6,18 +6,16 @@ and traced again with parameters in those places, until nothing new changes.
 
 from __future__ import annotations
 
-from collections import Counter
 from collections.abc import Callable
 from functools import partial, reduce
 from typing import TYPE_CHECKING, Any
 
 from wengert.capture import branches, forms
-from wengert.capture.bytecode import MISSING
 from wengert.capture.carried_arrays import CarriedArray, check_aliasing
+from wengert.capture.carries import Carries
 from wengert.capture.frames import DEAD, EXIT_CODE, Frame, Trip
 from wengert.capture.iteration import Cursor, Iteration
-from wengert.capture.regions import CannotStage, Region, Site, Slot
-from wengert.capture.slots import raw_get
+from wengert.capture.regions import CannotStage, Region, Site
 from wengert.errors import TraceError
 from wengert.ir import (
     BOOL,
@@ -29,14 +27,12 @@ from wengert.ir import (
     Extent,
     Var,
     as_atom,
-    as_extent,
     current,
     emit,
 )
 from wengert.library import integers
-from wengert.library.operands import dynamic_atom, extent_value
+from wengert.library.operands import dynamic_atom
 from wengert.library.values import Array
-from wengert.library.views import Storage
 from wengert.primitives import elementwise as el
 from wengert.primitives.control import UNBOUNDED, Loop
 from wengert.primitives.effects import Remedy, check
@@ -163,239 +159,94 @@ class _Staging:
     def __init__(
         self, evaluator: Evaluator, frame: Frame, site: Site, trip: Trip, trips: Extent
     ) -> None:
-        self.evaluator, self.frame, self.site, self.trip, self.trips = (
-            evaluator,
-            frame,
-            site,
-            trip,
-            trips,
-        )
-        self.least, self.most = integers.bounds(trips) if trips != UNBOUNDED else (1, UNBOUNDED)
-        self.examples: dict[Slot, list[Any]] = {}  # The start, and the ends of earlier passes.
-        self.forms: dict[Slot, forms.Form] = {}
-        self.strides: dict[Slot, int] = {}  # Integers that gain the same on each trip.
-        self.storages: dict[Storage, None] = {}
-        self.collectors: dict[int, Any] = {}
-        self.needs_a_trip = False
+        self.evaluator, self.frame, self.site, self.trip = evaluator, frame, site, trip
+        self.trips = trips
+        self.carries = Carries(evaluator, frame, site, trip, trips)
 
     def run(self, begin: Callable[[Var], None]) -> bool:
-        evaluator, frame = self.evaluator, self.frame
-        before, outer_trip, visits = (
-            frame.save()._replace(position=self.trip.header),
-            frame.trip,
-            frame.visits,
-        )
-        position, region = frame.position, None
+        """Emit the loop, or else leave everything as it was and return False."""
+        hints, position = self.evaluator.hints, self.frame.position
+        self.frame.position = self.trip.header
         try:
-            for number in range(_MOST_PASSES):
-                frame.restore(before)
-                starts = self._starts()
-                try:
-                    with evaluator.attempt(self.site, frame, self.trips) as region:
-                        frame.trip, frame.visits = self.trip, {}
-                        region.is_first_pass = number == 0
-                        finish = self._pass(region, starts, begin)
-                finally:
-                    frame.trip, frame.visits = outer_trip, visits
-                    frame.restore(before)
-                if finish is not None:
-                    break
-            else:
-                raise forms.Mismatch("the types of its variables keep changing")
-        except (CannotStage, Exception) as error:
-            if isinstance(error, CannotStage) and error.region is not region:
-                raise
-            known = (
-                error.reason
-                if isinstance(error, CannotStage)
-                else str(error)
-                if isinstance(error, forms.Mismatch)
-                else None
-            )
-            evaluator.hints.fail(self.site, known or f"its body raised {type(error).__name__}")
-            frame.position = position
+            emit_loop = self._settle(begin)
+        except forms.Mismatch as error:
+            hints.fail(self.site, str(error))
+            self.frame.position = position
             return False
-        finish()
-        peeled = evaluator.hints.failed(self.site)
-        evaluator.notes[self.site] = (
-            "kept as a loop" + f", after {peeled} trip(s) by themselves" * bool(peeled)
-        )
+        emit_loop()
+        peeled = hints.failed(self.site)
+        detail = f", after {peeled} trip(s) by themselves" if peeled else ""
+        self.evaluator.notes[self.site] = f"kept as a loop{detail}"
         return True
 
-    def _starts(self) -> list[tuple[forms.Form, Any, Atom]]:
-        leaves = [
-            leaf
-            for slot, form in self.forms.items()
-            for leaf in form.leaves(self.examples[slot][0])
-        ]
-        return [(form, value, form.atom(value)) for form, value in leaves]
-
-    def _start_of(self, slot: Slot, value: Any) -> Any:
-        """DEAD, if the first trip is sure to assign a variable before anything reads it."""
-        frame = self.frame
-        if slot.owner is not frame.locals or slot.key >= len(frame.code.local_names):
-            return value
-        if frame.code.is_live(slot.key, self.trip.resume):
-            return value
-        if self.least > 0 or not frame.code.is_live(slot.key, self.trip.header):
-            return DEAD
-        self.needs_a_trip |= value is MISSING
-        return DEAD if value is MISSING else value
+    def _settle(self, begin: Callable[[Var], None]) -> Callable[[], None]:
+        frame, region = self.frame, None
+        before, outer_trip, visits = frame.save(), frame.trip, frame.visits
+        for number in range(_MOST_PASSES):
+            try:
+                starts = [form.atom(value) for form, value in self.carries.first_leaves()]
+                with self.evaluator.attempt(self.site, frame, self.trips) as region:
+                    frame.trip, frame.visits = self.trip, {}
+                    region.is_first_pass = number == 0
+                    if emit_loop := self._pass(region, starts, begin):
+                        return emit_loop
+            except CannotStage as signal:
+                if signal.region is not region:
+                    raise
+                raise forms.Mismatch(signal.reason) from None
+            except forms.Mismatch:
+                raise
+            except Exception as error:  # If a real trip raises it too, unrolling will show that.
+                raise forms.Mismatch(f"its body raised {type(error).__name__}") from None
+            finally:
+                frame.trip, frame.visits = outer_trip, visits
+                frame.restore(before)
+        raise forms.Mismatch("the types of its variables keep changing")
 
     def _pass(
-        self,
-        region: Region,
-        starts: list[tuple[forms.Form, Any, Atom]],
-        begin: Callable[[Var], None],
+        self, region: Region, starts: list[Atom], begin: Callable[[Var], None]
     ) -> Callable[[], None] | None:
         """Trace one trip. If nothing new changed, return the function that emits the loop."""
-        evaluator, frame = self.evaluator, self.frame
-        region.collectors = self.collectors
-        before = frame.locals.copy()
+        frame, carries = self.frame, self.carries
         counter = Var(ArrayType((), INT))
-        counter.bounds = (0, max(self.most - 1, 0))
-        params = [Var(atom.type) for _, _, atom in starts]
-        contents = [Var(storage.type) for storage in self.storages]
-        region.params = {counter, *params, *contents}
-        placeholders = self._install(counter, params, contents)
+        counter.bounds = (0, max(carries.most - 1, 0))
+        params = [Var(x.type) for x in starts]
+        contents = [Var(storage.type) for storage in carries.storages]
+        region.params, region.collectors = {counter, *params, *contents}, carries.collectors
+
+        locals_before, firsts = frame.locals.copy(), carries.first_leaves()
+        placeholders = [form.leaf(param) for (form, _), param in zip(firsts, params)]
+        carries.assign(placeholders, list(contents), counter)
+        frame.locals[EXIT_CODE] = 0
         arrays = [
             CarriedArray(k, start, placeholder, region)
-            for k, ((_, start, _), placeholder) in enumerate(zip(starts, placeholders))
+            for k, ((_, start), placeholder) in enumerate(zip(firsts, placeholders))
             if isinstance(placeholder, Array)
         ]
-        installed = {slot: raw_get(slot.owner, slot.key) for slot in self.forms}
         try:
             begin(counter)
-            evaluator.run(frame)
+            self.evaluator.run(frame)
             branches.end_trip(frame)
         finally:
             for array in reversed(arrays):
                 array.stop_watching()
-
-        changed = {
-            Slot(frame.locals, k): old
-            for k, old in enumerate(before[:-1])
-            if frame.locals[k] is not old
-        }
-        ends = {
-            slot: raw_get(slot.owner, slot.key) for slot in (*self.forms, *changed, *region.slots)
-        }
-        if not self._is_settled(region, ends, {**changed, **region.slots}, installed):
+        if not carries.learn(region, locals_before):
             return None
-        end_leaves = [leaf for slot, form in self.forms.items() for leaf in form.leaves(ends[slot])]
-        forms.require_outer_extents([p.type for p in params], [region])
-        results = [
-            param if value is DEAD else form.atom(value)
-            for (form, value), param in zip(end_leaves, params)
-        ]
-        results += [storage.value for storage in self.storages]
-        settle = check_aliasing(
-            evaluator, self.site, region, arrays, [v for _, v in end_leaves], self._range_of_trips()
-        )
+
+        ends = carries.current_leaves()
+        forms.require_outer_extents([param.type for param in params], [region])
+        results = [p if end is DEAD else form.atom(end) for (form, end), p in zip(ends, params)]
+        results += [storage.value for storage in carries.storages]
+        trips = (carries.least, carries.most)
         if self.trip.exits:
+            params.insert(0, Var(ArrayType((), BOOL)))
             results.insert(0, el.equal(dynamic_atom(frame.locals[EXIT_CODE]), 0))
-        body = Block(
-            [counter, *[Var(ArrayType((), BOOL))] * bool(self.trip.exits), *params, *contents],
-            region.scope.ops,
-            results,
-        )
+            trips = (min(carries.least, 1), UNBOUNDED)
+        values = [end for _, end in ends]
+        correct = check_aliasing(self.evaluator, self.site, region, arrays, values, trips)
+        body = Block([counter, *params, *contents], region.scope.ops, results)
         self._check_effects(body)
-        return partial(self._emit, region, body, starts, settle)
-
-    def _range_of_trips(self) -> tuple[int, int]:
-        return (min(self.least, 1), UNBOUNDED) if self.trip.exits else (self.least, self.most)
-
-    def _install(self, counter: Var, params: list[Var], contents: list[Var]) -> list[Any]:
-        placeholders: list[Any] = []
-        for slot, form in self.forms.items():
-            start, first = self.examples[slot][0], len(placeholders)
-            for (leaf, _), param in zip(form.leaves(start), params[first:]):
-                placeholders.append(
-                    leaf.leaf(self._advanced(slot, counter) if slot in self.strides else param)
-                )
-            if form.value is not DEAD:
-                value = form.build(iter(placeholders[first:]))
-                forms.freeze_records(self.evaluator, form, [value], self.site)
-                branches.set_slot(self.evaluator, self.frame, slot, value)
-        self.frame.locals[EXIT_CODE] = 0
-        for storage, param in zip(self.storages, contents):
-            self.evaluator.before_write(storage)
-            storage.value = param
-        return placeholders
-
-    def _advanced(self, slot: Slot, trips: Extent) -> Atom:
-        return dynamic_atom(self.examples[slot][0]) + as_atom(trips) * self.strides[slot]
-
-    def _is_settled(
-        self,
-        region: Region,
-        ends: dict[Slot, Any],
-        starts: dict[Slot, Any],
-        installed: dict[Slot, Any],
-    ) -> bool:
-        before = (dict(self.forms), dict(self.strides), len(self.storages))
-        for slot, end in ends.items():
-            examples = self.examples.setdefault(slot, [self._start_of(slot, starts.get(slot))])
-            examples.append(end)
-            try:
-                form = self.forms[slot] = forms.unify(
-                    self.evaluator, examples, starts.get(slot, DEAD)
-                )
-            except forms.Mismatch as error:
-                raise forms.Mismatch(f"{branches.name_of(self.frame, slot)} {error}") from None
-            forms.freeze_records(self.evaluator, form, [examples[0], end], self.site, [region])
-            self._find_stride(
-                slot,
-                form,
-                installed.get(slot, examples[0]),
-                end,
-                slot not in before[0] or before[0][slot].type is None,
-            )
-        self.storages.update(dict.fromkeys(region.storages))
-        for slot, form in self.forms.items():
-            # Memory that was written through a name that is now carried may need no promotion.
-            for _, start in (
-                form.leaves(self.examples[slot][0]) if form != before[0].get(slot) else ()
-            ):
-                if isinstance(start, Array):
-                    self.storages.pop(start.storage, None)
-        has_room = self._make_room(region)
-        carried = [
-            {slot: form for slot, form in found.items() if form != forms.Form()}
-            for found in (before[0], self.forms)
-        ]
-        return (
-            has_room
-            and carried[0] == carried[1]
-            and before[1:] == (self.strides, len(self.storages))
-        )
-
-    def _find_stride(
-        self, slot: Slot, form: forms.Form, start: Any, end: Any, is_new: bool
-    ) -> None:
-        """Guess a stride when an integer is first seen to change, and drop it if it ever fails."""
-        guess = self.strides.pop(slot, None)
-        if form.kind is int and not self.trip.exits and DEAD is not start and end is not DEAD:
-            gain = integers.difference(dynamic_atom(end, INT), dynamic_atom(start, INT))
-            if isinstance(gain, int) and (is_new or gain == guess):
-                reach = abs(gain) * self.most + max(
-                    map(abs, integers.bounds(dynamic_atom(self.examples[slot][0], INT)))
-                )
-                if reach < 2**63:
-                    self.strides[slot] = gain
-
-    def _make_room(self, region: Region) -> bool:
-        has_room = not region.needs_another_pass
-        for collector in self.collectors.values():
-            if id(collector.target) in region.containers_read:
-                raise forms.Mismatch("it reads a list that it appends to")
-            has_room &= collector.follow_last(self.evaluator, region)
-            buffers, needed = collector.buffers, region.appends.get(collector, 0) * self.most
-            if needed > collector.capacity and not collector.is_guessing:
-                collector.reserve(self.evaluator, needed)
-                self.storages = {s: None for s in self.storages if s not in buffers}
-                has_room = False
-        return has_room
+        return partial(self._emit, region, body, starts, correct)
 
     def _check_effects(self, body: Block) -> None:
         if self.trips == UNBOUNDED and not self.trip.exits:
@@ -405,43 +256,19 @@ class _Staging:
             raise forms.Mismatch("it calls Python, and its number of trips is computed")
 
     def _emit(
-        self,
-        region: Region,
-        body: Block,
-        starts: list[tuple[forms.Form, Any, Atom]],
-        settle: Callable[[list[Any]], None],
+        self, region: Region, body: Block, starts: list[Atom], correct: Callable[[list[Any]], None]
     ) -> None:
-        evaluator, exits = self.evaluator, bool(self.trip.exits)
+        carries, exits, trips = self.carries, bool(self.trip.exits), as_atom(self.trips)
         current.location = self.site.location
-        if self.needs_a_trip:
-            check(as_atom(self.trips) > 0, Remedy.STEP, "a loop runs at least once")
-        operands = [as_atom(self.trips), *[el.TRUE] * exits, *(atom for _, _, atom in starts)]
-        finals = emit(
-            Loop(exits, self.most if self.most < UNBOUNDED else None),
-            [*operands, *(s.value for s in self.storages)],
-            [body],
-        )[exits:]
-        for storage, final in zip(self.storages, finals[len(starts) :]):
-            evaluator.before_write(storage)
-            storage.value = final
-        made = [form.leaf(final) for (form, _, _), final in zip(starts, finals)]
-        settle(made)
-        remaining = iter(made)
-        for slot, form in self.forms.items():
-            value = form.build(remaining)
-            forms.freeze_records(evaluator, form, [value], self.site)
-            if slot in self.strides:
-                value = extent_value(as_extent(self._advanced(slot, self.trips)))
-            branches.set_slot(evaluator, self.frame, slot, value)
-        if evaluator.region is not None:
-            inherited = {
-                c: n * self.most
-                for c, n in region.appends.items()
-                if c not in self.collectors.values()
-            }
-            evaluator.region.appends = Counter(evaluator.region.appends) + Counter(inherited)
-        for collector in self.collectors.values():
-            collector.finish(evaluator)
+        if carries.needs_a_trip:
+            check(trips > 0, Remedy.STEP, "a loop runs at least once")
+        primitive = Loop(exits, carries.most if carries.most < UNBOUNDED else None)
+        operands = [trips, *[el.TRUE] * exits, *starts, *(s.value for s in carries.storages)]
+        finals = emit(primitive, operands, [body])[exits:]
+        leaves = [form.leaf(final) for (form, _), final in zip(carries.first_leaves(), finals)]
+        correct(leaves)
+        carries.assign(leaves, list(finals[len(starts) :]), self.trips)
+        carries.finish_lists(region)
 
     def continue_after(self, exhausted: Callable[[], None] | None) -> None:
         """Branch on the exit code, to wherever the last trip was going."""

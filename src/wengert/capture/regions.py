@@ -5,6 +5,7 @@ The signals derive from BaseException, so that the `except Exception` of traced 
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
@@ -102,7 +103,7 @@ class Region:
         self.ends_read: dict[int, int] = {}  # How far back from its end each list was indexed.
         self.is_first_pass = self.needs_another_pass = False
         self.collectors: dict[int, Any] | None = None  # A loop's, by the id of their list.
-        self.appends: dict[Any, int] = {}  # The most items that one pass gives each collector.
+        self.appends: Counter[Any] = Counter()  # The most items that one pass gives each collector.
 
     def chain(self) -> Iterator[Region]:
         """This region and those around it, innermost first."""
