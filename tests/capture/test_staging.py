@@ -228,6 +228,18 @@ def test_the_program_does_not_grow_with_the_trips():
     assert_allclose(long(1.0, 1_000_000), (1 - 1e-6) ** 1e6)
 
 
+def test_a_direct_call_compiles_a_loop_of_unknown_length():
+    def decay(x):
+        t = 0.0
+        while t < 1:
+            x, t = x - 2.0**-20 * x, t + 2.0**-20
+        return x
+
+    g = wg.grad(decay)
+    assert_allclose(g(1.0), (1 - 2.0**-20) ** 2**20)
+    assert "native code" in wg.explain(g)
+
+
 def test_a_list_whose_final_length_changes():
     def f(x):
         halves = [x]

@@ -20,9 +20,7 @@ class Executable:
         self.is_native = False
         self.run: Runner
         self._budget = cost.compiling_seconds(program) if backend == "auto" else 0.0
-        if backend == "native" or (
-            backend == "auto" and cost.interpreting_seconds(program) > self._budget
-        ):
+        if backend == "native" or (backend == "auto" and cost.is_worth_compiling(program)):
             self.compile()
         else:
             self._interpreted = Interpreted(program)
@@ -44,5 +42,6 @@ class Executable:
 
 
 def run_once(program: Block, inputs: Sequence[Any]) -> Sequence[Any]:
-    is_heavy = cost.interpreting_seconds(program) > cost.compiling_seconds(program)
-    return Executable(program, "native" if is_heavy else "numpy").run(*inputs)
+    return Executable(program, "native" if cost.is_worth_compiling(program) else "numpy").run(
+        *inputs
+    )

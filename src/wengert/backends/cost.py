@@ -15,9 +15,13 @@ def work(ops: Sequence[Op], per_operation: float) -> float:
     total = 0.0
     for op in ops:
         if isinstance(op.primitive, Loop):
-            trips = op.operands[0]
-            count = int(trips.value) if isinstance(trips, Const) else _GUESSED_TRIPS
-            count = min(count, _GUESSED_TRIPS) if op.primitive.exits and count > 2**40 else count
+            trips, most = op.operands[0], op.primitive.most
+            is_exact = isinstance(trips, Const) and not op.primitive.exits
+            count = (
+                int(trips.value)
+                if isinstance(trips, Const) and is_exact
+                else most or _GUESSED_TRIPS
+            )
             total += count * work(op.blocks[0].ops, per_operation)
         elif op.blocks:
             total += max(work(arm.ops, per_operation) for arm in op.blocks)
@@ -31,13 +35,14 @@ def work(ops: Sequence[Op], per_operation: float) -> float:
     return total
 
 
-def interpreting_seconds(program: Block) -> float:
-    return 1e-9 * work(program.ops, per_operation=2000)
-
-
-def operation_count(program: Block) -> int:
-    return sum(1 for _ in walk(program.ops))
+def is_worth_compiling(program: Block) -> bool:
+    """Whether even one run on NumPy may take longer than compiling, as an unknown loop may."""
+    for op in walk(program.ops):
+        if isinstance(op.primitive, Loop) and op.primitive.most is None:
+            if op.primitive.exits or not isinstance(op.operands[0], Const):
+                return True
+    return 1e-9 * work(program.ops, per_operation=2000) > compiling_seconds(program)
 
 
 def compiling_seconds(program: Block) -> float:
-    return 0.03 + 1e-3 * operation_count(program)
+    return 0.03 + 1e-3 * sum(1 for _ in walk(program.ops))

@@ -221,8 +221,10 @@ class Captures:
         program = simplify(Block(heap.inputs.params, evaluator.root.ops, exporter.atoms))
         verify(program)
         is_reusable = raises is None and not evaluator.has_escaped
-        backend: Backend = self.backend if not self.variants or self.backend == "numpy" else "auto"
-        executable = Executable(program, backend if is_reusable else "numpy")
+        is_main = is_reusable and not self.variants  # Another is compiled once it has proved hot.
+        executable = Executable(
+            program, self.backend if is_main or self.backend == "numpy" else "auto"
+        )
         calls_python = any(isinstance(op.primitive, Opaque) for op in walk(program.ops))
         is_quick = is_reusable and not calls_python
         variant = Variant(
