@@ -50,6 +50,19 @@ def test_state_holds_plain_numbers_after_each_call():
     assert len(g._captures.variants) == 1
 
 
+def test_a_growing_history_needs_few_programs():
+    history = []
+
+    def f(x):
+        history.append((len(history), x**2))
+        return x**2 if len(history) < 2 else x * history[-2][1]
+
+    g = wg.prepare(wg.grad(f), 1.0)
+    assert [g(float(k)) for k in range(1, 13)] == [2, *(k**2 for k in range(1, 12))]
+    assert history == [(k, (k + 1) ** 2) for k in range(12)]
+    assert len(g._captures.variants) <= 6
+
+
 def test_the_differentiated_argument_stays_untouched():
     def f(x, out):
         x *= 2

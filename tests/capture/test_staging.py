@@ -1,6 +1,7 @@
 """Loops and branches stay in the program, and what cannot stay is still right."""
 
 import dataclasses
+import math
 import signal
 import sys
 import warnings
@@ -238,6 +239,42 @@ def test_a_direct_call_compiles_a_loop_of_unknown_length():
     g = wg.grad(decay)
     assert_allclose(g(1.0), (1 - 2.0**-20) ** 2**20)
     assert "native code" in wg.explain(g)
+
+
+def test_a_long_list_of_edges_is_data():
+    edges = [(k % 5, k * 3 % 5, 0.1 * k) for k in range(200)]
+    weights = [1.0] * 200
+
+    def f(x):
+        return sum(w * k * x[i] * x[j] for (i, j, k), w in zip(edges, weights))
+
+    def expected(x):
+        matrix = np.zeros((5, 5))
+        for (i, j, k), w in zip(edges, weights):
+            matrix[i, j] += w * k
+        return (matrix + matrix.T) @ x
+
+    x = np.arange(5.0)
+    g = wg.prepare(wg.grad(f), x)
+    edges[7], weights[9] = (4, 0, 50.0), -2.0
+    assert_allclose(g(x), expected(x))
+    assert "kept as a loop" in wg.explain(g) and len(g._captures.variants) == 1
+    edges[8], weights[3] = (1, 1, 7), 2**70
+    assert_allclose(g(x), expected(x))
+
+
+def test_an_exception_after_a_loop_leaves_it_a_loop():
+    def f(x):
+        for _ in range(1000):
+            x = 0.999 * x
+        try:
+            return math.log(x)
+        except ValueError:
+            return x
+
+    g = wg.prepare(wg.grad(f), 2.0)
+    assert_allclose([g(2.0), g(-2.0)], [0.5, 0.999**1000])
+    assert all("kept as a loop" in v.notes.values() for v in g._captures.variants)
 
 
 def test_a_list_whose_final_length_changes():

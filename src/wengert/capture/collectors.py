@@ -115,7 +115,7 @@ def from_end(evaluator: Evaluator, target: list[Any], index: int) -> Any:
     """`target[index]` for a negative index, which a loop may read while it appends."""
     outer = evaluator.region and evaluator.region.younger_than(target)
     if outer is None or outer.collectors is None or index < -_FURTHEST_BACK:
-        return evaluator.heap.contents(target)[index]
+        return evaluator.heap.from_end(target, index)
     outer.ends_read[id(target)] = max(-index, outer.ends_read.get(id(target), 0))
     collector = outer.collectors.get(id(target))
     if collector is not None and index in collector.state:

@@ -7,7 +7,7 @@ import threading
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import astuple, dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -144,7 +144,7 @@ class Captures:
             latest_first = [variant, *(v for v in self.variants if v is not variant)][
                 :MOST_VARIANTS
             ]
-            self.variants = sorted(latest_first, key=lambda v: (v.mode.masked, v.mode.stepwise))
+            self.variants = sorted(latest_first, key=lambda v: sum(astuple(v.mode)))
             self.quickest = self.variants[0] if self.variants[0].quick else None
 
     def _count_retrace(self, cause: tuple[Location | None, str] | None) -> None:
@@ -172,7 +172,7 @@ class Captures:
     ) -> Variant:
         for _ in range(_MOST_ATTEMPTS):
             if self.hints.escapes:  # There is no going back once compiled code has run.
-                mode = Mode(stepwise=True, guarded=True, masked=True)
+                mode = Mode(stepwise=True, unrolled=True, guarded=True, masked=True)
             evaluator = Evaluator(self.hints, mode, journal, is_preparing)
             journal.objects = ()
             try:
@@ -297,15 +297,19 @@ def _next_mode(mode: Mode, variant: Variant | None, bailout: Bailout) -> Mode:
             raise _with_users_line(raised) from None
     if remedy is Remedy.MASK:
         return replace(mode, masked=True)
-    return replace(mode, stepwise=True) if remedy is Remedy.STEP else mode
+    return _slower(mode) if remedy is Remedy.STEP else mode
+
+
+def _slower(mode: Mode) -> Mode:
+    return replace(mode, stepwise=True, unrolled=mode.stepwise)
 
 
 def _stricter(old: Mode, new: Mode, bailout: Bailout) -> Mode:
     """A program has stopped on the very inputs that it was captured for."""
     if new != old:
         return new
-    if not old.stepwise:
-        return replace(old, stepwise=True)
+    if not old.unrolled:
+        return _slower(old)
     location, claim = _cause(bailout) or (None, "")
     raise TraceError(
         "cannot trace this function", location, f"it is not repeatable that {claim}"
@@ -313,7 +317,7 @@ def _stricter(old: Mode, new: Mode, bailout: Bailout) -> Mode:
 
 
 def _suffices(mode: Mode, needed: Mode) -> bool:
-    return mode.masked >= needed.masked and mode.stepwise >= needed.stepwise
+    return all(has >= needs for has, needs in zip(astuple(mode), astuple(needed)))
 
 
 _depth_lock = threading.Lock()

@@ -118,6 +118,8 @@ class Heap:
     def _adopt_tuple(self, value: tuple[Any, ...], source: Source, name: str | None) -> Any:
         self.prologue.require_type(source, type(value))
         self.prologue.require(source, f"len({source.name}) != {len(value)}", "has the same length")
+        if (table := self.inputs.table(value, source, name)) is not None:
+            return kinds.rebuilt_tuple(type(value), table)
         items = [
             self.adopt(x, self.prologue.read(f"{source.name}[{k}]", f"{source.path}[{k}]"), name)
             for k, x in enumerate(value)
@@ -331,6 +333,19 @@ class Heap:
         """Keep an object's id from being reused during the capture."""
         self._kept.append(thing)
         return thing
+
+    def from_end(self, items: list[Any], index: int) -> Any:
+        """`items[index]` for a negative index, with no guard on the rest of the list."""
+        record = self.outside.get(id(items))
+        if (
+            record is None
+            or record.mirror is not None
+            or -index > len(items) + len(record.appended)
+        ):
+            return self.contents(items)[index]
+        self.note_read(items)
+        earlier = index + len(record.appended)
+        return record.appended[index] if earlier >= 0 else self.load(items, earlier)
 
     def length(self, items: list[Any]) -> int:
         """`len` of a list, with no guard on what it holds."""

@@ -7,11 +7,12 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 from numpy.lib.array_utils import byte_bounds
 
+from wengert.capture import kinds
 from wengert.capture.guards import Prologue, Source
 from wengert.capture.regions import Restart
 from wengert.errors import TraceError
 from wengert.ir import ArrayType, Atom, Const, Var, current
-from wengert.library.values import Array, Scalar, new_array
+from wengert.library.values import Array, Entry, Scalar, new_array
 from wengert.library.views import Storage, View, hollow
 from wengert.primitives.buffers import Gather, Scatter
 from wengert.primitives.structure import reshape
@@ -21,6 +22,7 @@ if TYPE_CHECKING:
 
 
 SETTLED = "<global>"  # In place of the name of a global number that no code assigns.
+_FEWEST_IN_TABLE = 32  # A shorter sequence may hold sizes or keys, which are better as constants.
 
 
 class OutsideArray(NamedTuple):
@@ -76,6 +78,27 @@ class Inputs:
             self.prologue.require(source, f"not -2**63 <= {source.name} < 2**63", "fits 64 bits")
         param = self._param(value, source, name)
         return Scalar(param, python=not isinstance(value, np.generic))
+
+    def table(self, items: tuple[Any, ...], source: Source, name: str | None) -> list[Any] | None:
+        """Many like numbers, or tuples of them, as the entries of one input for each column."""
+        found = _as_table(items) if len(items) >= _FEWEST_IN_TABLE else None
+        if found is None:
+            return None
+        (row_type, *types), arrays = found
+        prologue = self.prologue
+        table = prologue.read(f"{prologue.constant(_as_table)}({source.name})", source.path)
+        unless = f"{table.name} is None or {table.name}[0] != {prologue.constant(found[0])}"
+        prologue.require(source, unless, "holds numbers of the same types")
+        columns = []
+        for k, (kind, array) in enumerate(zip(types, arrays)):
+            storage = Storage(
+                self._param(array, prologue.read(f"{table.name}[1][{k}]", source.path), name)
+            )
+            is_python = not issubclass(kind, np.generic)
+            columns.append([Entry(storage, row, is_python) for row in range(len(items))])
+        if row_type is types[0]:
+            return columns[0]
+        return [kinds.rebuilt_tuple(row_type, row) for row in zip(*columns)]
 
     def array(self, value: Any, source: Source, name: str | None) -> Array:
         prologue, x = self.prologue, source.name
@@ -170,6 +193,20 @@ class Inputs:
             for other in others:
                 unless = f"{prologue.constant(_overlap)}({x}, {other.source.name})"
                 prologue.require(written.source, unless, f"does not overlap {other.source.path}")
+
+
+def _as_table(items: tuple[Any, ...]) -> tuple[list[type], list[Any]] | None:
+    """The type of the items and of each column, and the columns as arrays."""
+    are_rows = isinstance(items[0], tuple)
+    if len(set(map(type, items))) > 1 or (are_rows and len(set(map(len, items))) > 1):
+        return None
+    columns = list(zip(*items)) if are_rows else [items]
+    if not columns or any(len(set(map(type, c))) > 1 or not kinds.is_number(c[0]) for c in columns):
+        return None
+    arrays = [np.array(column) for column in columns]
+    if any(array.dtype != np.asarray(c[0]).dtype for array, c in zip(arrays, columns)):
+        return None  # An integer does not fit 64 bits.
+    return [type(items[0]), *(type(column[0]) for column in columns)], arrays
 
 
 def _overlap(a: Any, b: Any) -> bool:

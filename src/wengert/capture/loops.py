@@ -150,9 +150,8 @@ def _is_due(evaluator: Evaluator, frame: Frame, site: Site, header: int, trip: i
     body = frame.code.loops.get(header)
     if body is None or (frame.consumer is None and frame.code.yields_within(body)):
         return False
-    return trip == failures <= _MOST_PEELED and not (
-        evaluator.mode.stepwise and not evaluator.region
-    )
+    is_allowed = not evaluator.mode.unrolled or evaluator.region is not None
+    return is_allowed and trip == failures <= _MOST_PEELED
 
 
 class _Staging:

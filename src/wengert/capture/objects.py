@@ -259,12 +259,20 @@ def iterate(ev: Evaluator, thing: Any) -> Any:
 
 
 def stacked(items: Any, fewest: int = _FEWEST_STACKED) -> Callable[[Any], Any] | None:
-    """A way to index a sequence by a traced integer, if it holds like numbers or rows."""
+    """A way to index a sequence by a traced integer, if it holds like numbers, tuples or rows."""
     if len(items) < fewest:
         return None
     if all(map(forms.is_numeric, items)) and len(set(map(kinds.type_of, items))) == 1:
         vector, is_python = as_array(items), is_python_number(items[0])
         return lambda k: new_scalar(as_array(vector[k]).atom, is_python)
+    kind = type(items[0])
+    if issubclass(kind, tuple) and {(type(x), type(x) is kind and len(x)) for x in items} == {
+        (kind, len(items[0]))
+    }:
+        columns = [stacked(column, fewest) for column in zip(*items)]
+        if not all(columns):
+            return None
+        return lambda k: kinds.rebuilt_tuple(kind, [at(k) for at in columns if at])
     rows = [row_of(item) for item in items]
     if rows[0] is None:
         return None

@@ -22,7 +22,8 @@ from wengert.primitives.effects import Opaque, Remedy, check
 class Mode:
     """How carefully to capture. Each flag is set only after a quicker capture has failed."""
 
-    stepwise: bool = False  # Stage nothing, and test each of Python's preconditions at once.
+    stepwise: bool = False  # Outside loops, test each of Python's preconditions at once.
+    unrolled: bool = False  # And keep no loop either.
     guarded: bool = False  # Follow only the arm of a branch that this call takes.
     masked: bool = False  # Give derivatives strong zeros.
 
