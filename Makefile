@@ -29,6 +29,7 @@ lint: $(VENV)/has-lint
 
 bench: $(if $(filter $(BENCH_VENV)/bin/python,$(BENCH_PYTHON)),$(BENCH_VENV)/has-bench)
 	$(BENCH_PYTHON) benchmarks/run.py $(ARGS)
+	$(if $(ARGS),,$(BENCH_PYTHON) benchmarks/scaling.py)
 
 clean:
 	rm -rf $(VENV) $(BENCH_VENV) build dist .mypy_cache .pytest_cache .ruff_cache

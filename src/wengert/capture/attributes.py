@@ -7,7 +7,7 @@ import functools
 import types
 from typing import TYPE_CHECKING, Any, NoReturn
 
-from wengert.capture import kinds, opaque
+from wengert.capture import kinds, opaque, prelude_library
 from wengert.capture.bytecode import LAZY_IMPORT, MISSING
 from wengert.capture.iteration import Cursor, Iteration, Range, length_and_items
 from wengert.errors import TraceError
@@ -57,6 +57,9 @@ def _bound(ev: Evaluator, found: Any, instance: Any, owner: type, name: str = ""
         return types.MethodType(_accessor(ev, found, found.__func__, name), owner)
     if isinstance(found, types.ClassMethodDescriptorType):
         return found.__get__(None, owner)
+    if isinstance(found, functools.singledispatchmethod) and instance is not MISSING:
+        dispatcher = get(ev, found, "dispatcher")
+        return functools.partial(prelude_library.dispatched_method, dispatcher, instance, owner)
     if not kinds.is_compiled(type(found)) and not isinstance(found, functools.cached_property):
         getter = special(ev, found, "__get__")
         if getter or not isinstance(found, property):

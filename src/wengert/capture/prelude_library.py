@@ -186,3 +186,15 @@ def vectorized(self: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         store(k, apply([column[k].item() for column in columns]))
     shaped = tuple([output.reshape(shape) for output in outputs])
     return shaped[0] if len(shaped) == 1 else shaped
+
+
+def dispatched_method(
+    dispatcher: Any, instance: Any, owner: type, first: Any, /, *args: Any, **kwargs: Any
+) -> Any:
+    """A `singledispatchmethod`, without the cache of weak references that some Pythons give it."""
+    method = dispatcher.dispatch(first.__class__)
+    if isinstance(method, staticmethod):
+        return method.__func__(first, *args, **kwargs)
+    if isinstance(method, classmethod):
+        return method.__func__(owner, first, *args, **kwargs)
+    return method(instance, first, *args, **kwargs)
