@@ -289,20 +289,19 @@ def test_a_list_whose_final_length_changes():
         assert_allclose(g(x), 2 - 0.5 ** (count - 1))
 
 
-def test_a_long_unrolled_loop(monkeypatch):
-    def f(x):
+def test_a_long_unrolled_loop():
+    def f(x, trips):
         table = {}
-        for k in range(1500):
+        for k in range(trips):
             table[k] = np.sin(x * k)
         return sum(entry.sum() for entry in table.values())
 
     x, k = np.linspace(0, 1, 21), np.arange(1500)[:, None]
-    g = wg.prepare(wg.grad(f), x)
-    assert_allclose(g(x), np.sum(k * np.cos(x * k), axis=0))
+    g = wg.prepare(wg.grad(f), x, 1500)
+    assert_allclose(g(x, 1500), np.sum(k * np.cos(x * k), axis=0))
     assert "run as NumPy" in wg.explain(g)
-    monkeypatch.setattr("wengert.capture.loops.MOST_OPERATIONS", 100)
-    with pytest.raises(wg.TraceError, match=r"unrolls(.|\n)*for k in range\(1500\)"):
-        wg.prepare(f, x)
+    with pytest.raises(wg.TraceError, match=r"unrolls(.|\n)*for k in range\(trips\)"):
+        wg.prepare(f, x, 10**9)
 
 
 def test_an_index_error_in_a_loop_is_numpys():

@@ -118,6 +118,10 @@ class Code:
         """Whether a handler here does more than tidy up a comprehension or a generator."""
         return any(instruction.name == "begin_except" for instruction in self.instructions)
 
+    def can_end_early(self, header: int) -> bool:
+        body = self.loops.get(header, frozenset())
+        return any(j not in body for k in body - {header} for j in self._successors[k])
+
     def yields_within(self, positions: Iterable[int]) -> bool:
         return any(self.instructions[k].name == "yield" for k in positions)
 

@@ -49,6 +49,7 @@ class Frame:
         self.keywords: tuple[str, ...] = ()
         self.trip: Trip | None = None
         self.visits: dict[int, int] = {}  # To the header of each loop that is running.
+        self.sizes: dict[int, int] = {}  # Of the program, some trips into each unrolled loop.
         self.iterators: dict[int, Any] = {}
         self.suspended_at: int | None = None
         self.consumer: Callable[[Any], None] | None = None  # Takes what a generator yields.

@@ -44,6 +44,7 @@ MOST_UNROLLED_TRIPS = 3  # A loop this short is simpler unrolled.
 MOST_OPERATIONS = 1_000_000  # In one block of a program.
 _MOST_PEELED = 2  # Trips that run by themselves first, in case only they differ (`prev = None`).
 _MOST_PASSES = 10
+_SAMPLED_TRIPS = 100
 
 
 def try_for(
@@ -53,6 +54,7 @@ def try_for(
     site = Site("loop", (frame.code, header), current.location)
     trip = frame.visits[header] = frame.visits.get(header, -1) + 1
     if not _is_due(evaluator, frame, site, header, trip):
+        _foresee_size(evaluator, frame, site, header, iterator)
         return False
     cursors = iterator.cursors() if isinstance(iterator, Iteration) else None
     if cursors is None:
@@ -136,15 +138,33 @@ def try_while(evaluator: Evaluator, frame: Frame) -> bool:
     return True
 
 
-def _is_due(evaluator: Evaluator, frame: Frame, site: Site, header: int, trip: int) -> bool:
-    failures = evaluator.hints.failed(site)
-    if len(current.scope.ops) > MOST_OPERATIONS:
+def _foresee_size(
+    evaluator: Evaluator, frame: Frame, site: Site, header: int, iterator: Any
+) -> None:
+    """Refuse early a loop that is being unrolled, if its first trips show that it is too long."""
+    trip, size = frame.visits[header], len(current.scope.ops)
+    if trip == _SAMPLED_TRIPS:
+        frame.sizes[header] = size
+    elif trip == 2 * _SAMPLED_TRIPS and not frame.code.can_end_early(header):
+        cursors = (iterator.cursors() if isinstance(iterator, Iteration) else None) or []
+        remaining = min((integers.bounds(cursor.remaining)[0] for cursor in cursors), default=0)
+        per_trip = (size - frame.sizes.get(header, size)) / _SAMPLED_TRIPS
+        _limit_size(evaluator, site, size + per_trip * remaining)
+
+
+def _limit_size(evaluator: Evaluator, site: Site, operations: float) -> None:
+    if operations > MOST_OPERATIONS:
         raise TraceError(
             f"this loop unrolls to more than {MOST_OPERATIONS:,} operations",
             site.location,
-            cause=evaluator.notes.get(site, "it is followed one step at a time, to find an error"),
+            cause=evaluator.notes.get(site, "it is followed one step at a time"),
             fix="change the loop so that it can be kept, or run fewer trips in one call",
         )
+
+
+def _is_due(evaluator: Evaluator, frame: Frame, site: Site, header: int, trip: int) -> bool:
+    failures = evaluator.hints.failed(site)
+    _limit_size(evaluator, site, len(current.scope.ops))
     if failures > _MOST_PEELED:
         evaluator.notes[site] = f"unrolled: {evaluator.hints.failures[site][1]}"
     body = frame.code.loops.get(header)
