@@ -117,6 +117,27 @@ def repeats_until_converged(x):
             return y
 
 
+def returns_from_an_inner_loop(x):
+    for i in range(len(x)):
+        for j in range(i):
+            if abs(x[i] - x[j]) < 0.03:
+                return x[i] * x[j] + max(x)
+    return x @ x
+
+
+def appends_lists(x):
+    table = [[a * b for b in x] for a in x]
+    return np.sum(np.sin(np.array(table)))
+
+
+def appends_one_list_again(x):
+    row, kept = [x[0]], []
+    for a in x:
+        kept.append(row)
+        row[0] = row[0] * a
+    return np.sum(kept)
+
+
 def may_be_the_same_list(x):
     a = [x[1]]
     b = a if x[0] > 0 else [x[2]]
@@ -171,12 +192,14 @@ def keyed_by_the_counter(x):
 KEPT = [
     counted, over_arrays, triangular, rotating_buffers, until_converged, early_exits, appends,
     reads_what_it_appended, indexes_what_it_appended, appends_until_done, new_objects_each_trip,
-    repeats_until_converged, comprehensions, first_trip_differs, moving_window,
+    returns_from_an_inner_loop, appends_lists, repeats_until_converged, comprehensions,
+    first_trip_differs, moving_window,
 ]  # fmt: skip
 NOT_KEPT = [
     appends_one_array_again,
     may_be_the_same_array,
     may_be_the_same_list,
+    appends_one_list_again,
     keyed_by_the_counter,
 ]
 

@@ -8,7 +8,9 @@ from itertools import takewhile
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from wengert.capture import forms
+from wengert.capture.bytecode import NULL
 from wengert.capture.frames import DEAD, END_OF_TRIP, EXIT_CODE, Frame, Saved
+from wengert.capture.iteration import Iteration
 from wengert.capture.regions import CannotStage, Region, Site, Slot
 from wengert.capture.slots import raw_get
 from wengert.errors import TraceError
@@ -69,12 +71,18 @@ def end_trip(frame: Frame) -> None:
     assert trip is not None
     if frame.position == END_OF_TRIP:
         return
-    if len(frame.stack) != trip.depth:
+    # A return from an inner loop leaves that loop's iterator on the stack, only to be popped.
+    leftovers = frame.stack[trip.depth :]
+    if len(frame.stack) < trip.depth or not all(
+        x is NULL or isinstance(x, Iteration) for x in leftovers
+    ):
         raise forms.Mismatch("it is left in the middle of an expression or a `with` block")
+    del frame.stack[trip.depth :]
     if frame.position != trip.header:
-        if frame.position not in trip.exits:
-            trip.exits.append(frame.position)
-        frame.locals[EXIT_CODE] = trip.exits.index(frame.position) + 1
+        way_out = (frame.position, len(leftovers))
+        if way_out not in trip.exits:
+            trip.exits.append(way_out)
+        frame.locals[EXIT_CODE] = trip.exits.index(way_out) + 1
     frame.forget_dead(frame.position)
     frame.position = END_OF_TRIP
 

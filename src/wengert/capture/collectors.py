@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from typing import TYPE_CHECKING, Any
 
-from wengert.capture import forms
+from wengert.capture import forms, records
 from wengert.capture.bytecode import MISSING
 from wengert.capture.regions import CannotStage, Region, Restart, Site
 from wengert.ir import as_atom
@@ -30,6 +30,8 @@ class Collector:
         self.leaf_forms = [leaf for leaf, _ in form.leaves(item)]
         self.born_in = outer.parent
         self.state: dict[str | int, Any] = {"count": 0}  # And the last items, by their index.
+        if self.born_in is not None:
+            self.born_in.born[id(self.state)] = self.state
         self.capacity, self.is_guessing = 0, False
         self.buffers: list[Storage] = []
 
@@ -64,7 +66,8 @@ class Collector:
             raise Restart
         for k in range(count):
             rows = (_row(form, buffer, k) for form, buffer in zip(self.leaf_forms, self.buffers))
-            evaluator.heap.append(self.target, self.form.build(rows))
+            evaluator.heap.append(self.target, item := self.form.build(rows))
+            forms.freeze_records(evaluator, self.form, [item], self.site)
 
 
 def _row(form: forms.Form, buffer: Storage, k: int) -> Any:
@@ -74,14 +77,11 @@ def _row(form: forms.Form, buffer: Storage, k: int) -> Any:
     return Array(View(buffer, (k, *whole.starts[1:]), whole.axes[1:]))
 
 
-def _form_of(evaluator: Evaluator, item: Any) -> forms.Form:
-    if isinstance(item, tuple):
-        return forms.Form(
-            type(item),
-            None,
-            tuple(_form_of(evaluator, part) for part in item),
-            tuple(range(len(item))),
-        )
+def _form_of(evaluator: Evaluator, item: Any, depth: int = 0) -> forms.Form:
+    parts = None if id(item) in evaluator.heap.outside or depth > 2 else records.parts_of(item)
+    if parts is not None:
+        items = tuple(_form_of(evaluator, part, depth + 1) for part in parts.values())
+        return forms.Form(type(item), None, items, tuple(parts))
     if not (forms.is_numeric(item) or isinstance(item, Array)):
         raise forms.Mismatch("it appends something other than numbers and arrays to a list")
     return forms.leaf_form(evaluator, [item])
@@ -97,6 +97,7 @@ def append(evaluator: Evaluator, target: list[Any], item: Any) -> None:
         raise CannotStage(outer, "it appends to a list that was made before it")
     try:
         collector = _collector(evaluator, region, outer, target, item)
+        forms.freeze_records(evaluator, collector.form, [item], outer.site, evaluator.regions())
     except forms.Mismatch as error:
         raise CannotStage(outer, str(error)) from None
     count = as_atom(integer(collector.state["count"]))

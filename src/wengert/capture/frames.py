@@ -27,7 +27,8 @@ class Trip:
     body: frozenset[int]
     resume: int  # Where the variables that the next trip reads are live.
     depth: int
-    exits: list[int] = field(default_factory=list)  # Exit code k leads to `exits[k - 1]`.
+    # Exit code k leads to the position in `exits[k - 1]`, with that much more on the stack.
+    exits: list[tuple[int, int]] = field(default_factory=list)
 
     def is_over(self, position: int) -> bool:
         return position == self.header or position not in self.body

@@ -11,6 +11,7 @@ from functools import partial, reduce
 from typing import TYPE_CHECKING, Any
 
 from wengert.capture import branches, forms
+from wengert.capture.bytecode import NULL
 from wengert.capture.carried_arrays import CarriedArray, check_aliasing
 from wengert.capture.carries import Carries
 from wengert.capture.frames import DEAD, EXIT_CODE, Frame, Trip
@@ -298,7 +299,8 @@ class _Staging:
 
         def take(k: int) -> None:
             def this() -> None:
-                frame.position = trip.exits[k]
+                frame.position, leftovers = trip.exits[k]
+                frame.stack += [NULL] * leftovers
 
             if k == len(trip.exits):
                 assert exhausted is not None
@@ -311,7 +313,7 @@ class _Staging:
                     frame,
                     el.equal(code, k + 1),
                     [this, lambda: take(k + 1)],
-                    trip.exits[k],
+                    trip.exits[k][0],
                     join,
                 )
 

@@ -28,9 +28,9 @@ from wengert.capture.iteration import Cursor, Iteration, ListCursor, Map, Range,
 from wengert.ir import Atom, Const
 from wengert.library import registry, values
 from wengert.library.arithmetic import IN_PLACE
-from wengert.library.operands import as_array, extent_value, is_python_number, row_of
-from wengert.library.values import Array, Scalar, Traced, concrete, new_scalar
-from wengert.library.views import View
+from wengert.library.operands import as_array, atom, extent_value, is_python_number, row_of
+from wengert.library.values import Array, Entry, Scalar, Traced, concrete, new_scalar
+from wengert.library.views import Storage, View
 
 if TYPE_CHECKING:
     from wengert.capture.evaluator import Evaluator
@@ -321,11 +321,19 @@ def first_items(ev: Evaluator, iterable: Any, most: int) -> list[Any]:
     return list(itertools.islice(items_of(ev, iterable), most))
 
 
+def _is_long_vector(x: Any) -> bool:
+    is_computed = type(x) is Array and x.ndim == 1 and not isinstance(x.atom, Const)
+    return is_computed and len(x) >= _FEWEST_STACKED
+
+
 def as_list(ev: Evaluator, iterable: Any = ()) -> list[Any]:
     """A new list of the items."""
     items: list[Any] = ev.heap.born([])
     if type(iterable) in (tuple, list):
         items += ev.heap.contents(iterable)
+    elif _is_long_vector(iterable):
+        snapshot = Storage(atom(iterable))
+        items += [Entry(snapshot, k, python=False) for k in range(len(iterable))]
     elif isinstance(iterable, Generator):
         iterable.drain(lambda item: collectors.append(ev, items, item))
     elif isinstance(iterable, Map):
