@@ -1,5 +1,6 @@
 """Automatic differentiation of unchanged NumPy code, run as native code."""
 
+from wengert import solvers  # noqa: F401  (It registers its rules.)
 from wengert.errors import RetraceWarning, SignatureError, TraceError
 from wengert.operators.at_a_point import jvp, linearize, stop_gradient, vjp
 from wengert.operators.checkpointing import checkpoint

@@ -1,5 +1,10 @@
 """The table of primitives that test_primitives.py crosses with its checks."""
 
-from primitive_rows import arrays, control, scalars
+import importlib
+import pkgutil
 
-ROWS = [*scalars.ROWS, *arrays.ROWS, *control.ROWS]
+ROWS = [
+    row
+    for module in pkgutil.iter_modules(__path__, f"{__name__}.")
+    for row in getattr(importlib.import_module(module.name), "ROWS", ())
+]

@@ -103,6 +103,8 @@ def dispatch(
         return ev.call(ev.heap.permanent(function, "__func__"), args, kwargs, discards)
     elif method := attributes.special(ev, function, "__call__"):
         return ev.call(method, args, kwargs)
+    elif ev.is_foreign(function) and (method := _with_rule(function, "__call__")):
+        return by_rule(ev, method, [function, *args], kwargs)
     if not ev.call(callable, [function]):
         raise TypeError(f"'{kinds.name_of(kinds.type_of(function))}' object is not callable")
     # Library code that is being followed makes closures and comprehensions of its own.
@@ -150,6 +152,12 @@ def _bound(
     return ev.call(getattr(type(receiver), name), [receiver, *args], kwargs, discards)
 
 
+def _with_rule(thing: Any, name: str) -> Any:
+    """The method of a foreign object, unbound, if there is a rule for it."""
+    method = getattr(kinds.type_of(thing), name, None)
+    return method if method is not None and registry.rule_for(method) else None
+
+
 def _is_generator(kind: type) -> bool:
     return kind is random.Random or (
         kind.__module__.startswith("numpy.random") and kind.__name__ in ("Generator", "RandomState")
@@ -167,6 +175,8 @@ def _method(
         if name in _OPERATORS and all(isinstance(x, Traced) or kinds.is_number(x) for x in args):
             return ev.call(_OPERATORS[name], args)
         return by_rule(ev, method, args, kwargs)
+    if unbound := _with_rule(args[0], name):
+        return by_rule(ev, unbound, args, kwargs)
     if _is_generator(kind):
         nature = Nature.DRAW
     elif issubclass(kind, logging.Logger | logging.LoggerAdapter) and name in _LOGGING:

@@ -9,6 +9,7 @@ from contextlib import contextmanager
 from typing import Any
 
 from wengert.capture import (
+    attributes,
     calls,
     control,  # noqa: F401  (It adds to the handlers.)
     forms,
@@ -37,6 +38,8 @@ class Evaluator(Session):
         self.generators: list[Generator] = []  # Those that may have something to clean up.
         self.handling: BaseException | None = None
         self.world: dict[str, Any] = {"token": 0}  # Orders and taints what objects may remember.
+        self.looked_into: set[int] = set()  # Library objects whose fields a rule has read,
+        self.touched: set[int] = set()  # and those that an opaque call may have changed.
         self.library_call = ""  # The outermost library function that is being interpreted.
 
     # Running code.
@@ -57,6 +60,26 @@ class Evaluator(Session):
         self, function: Any, args: Sequence[Any], kwargs: dict[str, Any], reason: str
     ) -> Any:
         return calls.numerical(self, function, args, kwargs, reason)
+
+    def field(self, thing: Any, name: str) -> Any:
+        is_visible = self.is_foreign(thing) and kinds.is_transparent(type(thing))
+        if not is_visible or isinstance(thing, kinds.Foreign) or id(thing) in self.touched:
+            return self.heap.resolved(attributes.get(self, thing, name))
+        self.looked_into.add(id(thing))
+        return self.heap.resolved(attributes.get_plainly(self, thing, name))
+
+    def new_object(self, cls: type, /, **fields: Any) -> Any:
+        made = self.heap.new_instance(kinds.compiled_base(cls).__new__(cls))  # type: ignore[call-overload]
+        for name, value in fields.items():
+            attributes.assign_plainly(self, made, name, value)
+        return made
+
+    def before_touching(self, things: Sequence[Any]) -> None:
+        """An opaque call may change these, and guards see only what they held before the call."""
+        for thing in filter(self.is_foreign, things):
+            if id(thing) in self.looked_into:
+                self.heap.require_young(thing, f"it may change a {type(thing).__name__} in use")
+            self.touched.add(id(thing))
 
     def interpret(
         self, function: types.FunctionType, args: Sequence[Any], kwargs: dict[str, Any]

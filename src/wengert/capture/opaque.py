@@ -154,6 +154,8 @@ def call(
                 return call(evaluator, Method(name), [args[0], size], {}, nature)
 
             return formula(standard, *map(evaluator.heap.resolved, args[1:]), **kwargs)
+    if nature is Nature.UNKNOWN:
+        evaluator.before_touching(args)
     label = label or label_of(function)
     if evaluator.library_call:
         label, reason = evaluator.library_call, reason or f"it calls {label}, which has no rule"

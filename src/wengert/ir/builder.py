@@ -83,18 +83,19 @@ def emit(
         types = primitive.result_types(*operands, *blocks)  # type: ignore[arg-type]
         return _record(primitive, operands, types, blocks)
     types = primitive.result_types(*operands)
-    if len(types) != 1 or primitive.effect:
+    if not types or primitive.effect:
         return _record(primitive, operands, types)
     simpler = primitive.simplify(*operands)
     if simpler is not None:
         return (simpler,)
     values = [x.value for x in operands if isinstance(x, Const)]
     if len(values) == len(operands) and primitive.foldable:
-        if types[0].estimated_size() <= max([LARGEST_FOLDED, *(v.nbytes // 8 for v in values)]):
+        largest = max([LARGEST_FOLDED, *(v.nbytes // 8 for v in values)])
+        if all(t.estimated_size() <= largest for t in types):
             with np.errstate(all="ignore"):
-                return (Const(primitive.evaluate(*values), types[0].dtype),)
+                return [Const(y, t.dtype) for y, t in zip(primitive.evaluate_all(*values), types)]
     scope = current.scope
-    if scope.shares is None or not primitive.foldable or not scope.shares(types[0]):
+    if scope.shares is None or not primitive.foldable or not all(map(scope.shares, types)):
         return _record(primitive, operands, types)
     key = (primitive, *(x.key() if isinstance(x, Const) else x for x in operands))
     results = scope.lookup(key)

@@ -51,6 +51,7 @@ class Primitive:
     differentiable: bool = True  # False where the result is constant between jumps.
     moves_data: bool = False  # True if it only copies and adds up its inexact operands.
     foldable: bool = True  # Whether constant operands make a constant result.
+    stacks: bool = False  # True if all but the last two axes of each operand only stack problems.
 
     @property
     def name(self) -> str:
@@ -85,6 +86,30 @@ class Primitive:
 
     def batch(self, operands: Sequence[Atom], batched: Sequence[bool], size: int) -> Atom | None:
         """The result with a leading axis, as the `batched` operands have; or None, for a loop."""
+        return None
+
+    # Overridden instead of the three above where there are several results.
+
+    def jvp_all(self, op: Op, *tangents: Atom | None) -> Sequence[Atom | None]:
+        return (self.jvp(op, *tangents),)
+
+    def transpose_all(self, op: Op, cotangents: Sequence[Atom | None], into: Cotangents) -> None:
+        (cotangent,) = cotangents
+        assert cotangent is not None
+        self.transpose(op, cotangent, into)
+
+    def batch_all(
+        self, operands: Sequence[Atom], batched: Sequence[bool], size: int
+    ) -> Sequence[Atom] | None:
+        result = self.batch(operands, batched, size)
+        return None if result is None else (result,)
+
+    def trimmed(self, used: Sequence[bool]) -> Primitive | None:
+        """A cheaper primitive that has only the `used` results, if there is one."""
+        return None
+
+    def for_back_end(self, *operands: Any, **_: Any) -> Sequence[Atom] | None:
+        """The results by a simpler way, now that no derivative will be taken; or None."""
         return None
 
     def __call__(self, *operands: Any) -> Atom:

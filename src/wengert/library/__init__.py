@@ -1,6 +1,7 @@
 """NumPy, SciPy, `math` and Python's numbers, as compositions of primitives.
 
-Importing a module here registers its rules.
+Importing a module here registers its rules. SciPy is slow to import, so the rules for each part of
+it wait until the user has imported that part.
 """
 
 from wengert.library import (  # noqa: F401
@@ -14,6 +15,7 @@ from wengert.library import (  # noqa: F401
     grids,
     indexing,
     joining,
+    linalg,
     nan_reductions,
     norms,
     picking,
@@ -26,8 +28,13 @@ from wengert.library import (  # noqa: F401
     samples,
     shapes,
     sorting,
-    special,
+    spectral,
     statistics,
     ufunc_methods,
     ufuncs,
 )
+from wengert.library.registry import after_import
+
+for _part in ("special", "stats", "signal", "ndimage", "interpolate", "spatial", "integrate"):
+    after_import(f"scipy.{_part}", f"{__name__}.{_part}")
+after_import("scipy.linalg", f"{__name__}.matrices")

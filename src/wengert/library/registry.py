@@ -5,8 +5,11 @@ for an option that it lacks or for bad input, the real function is called. That 
 error, or else gives a value which has no derivative. So an option is never ignored.
 """
 
+import importlib
 import sys
+import threading
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any, TypeVar
 
 from wengert.errors import TraceError
@@ -16,12 +19,26 @@ Rule = TypeVar("Rule", bound=Callable[..., Any])
 
 RULES: dict[Any, Callable[..., Any]] = {}
 ATTRIBUTES: dict[str, Callable[[Any], Any]] = {}  # Of arrays and NumPy scalars.
-_LATE: dict[str, Callable[[], object]] = {}
+_LATE: list[tuple[str, Callable[[], object]]] = []
+_loading = threading.Lock()
 
 
 def implements(*functions: Any) -> Callable[[Rule], Rule]:
     def register(rule: Rule) -> Rule:
         RULES.update((function, rule) for function in functions)
+        return rule
+
+    return register
+
+
+def interpreted(*functions: Any) -> Callable[[Rule], Rule]:
+    """Like `implements`, for a rule that is traced as the user's code is, loops and branches too.
+
+    It must be plain NumPy, and call nothing of wengert's but other such functions.
+    """
+
+    def register(rule: Rule) -> Rule:
+        implements(*functions)(lambda *args, **kwargs: tracer().call(rule, args, kwargs))
         return rule
 
     return register
@@ -35,15 +52,22 @@ def attribute(*names: str) -> Callable[[Rule], Rule]:
     return register
 
 
-def after_import(module: str, load: Callable[[], object]) -> None:
-    """Load rules once the user has imported a module, so that wengert need not import it."""
-    _LATE[module] = load
+def after_import(module: str, load: Callable[[], object] | str) -> None:
+    """Load rules once the user has imported a module, so that wengert need not import it.
+
+    `load` is a function to call, or the name of a module to import.
+    """
+    _LATE.append(
+        (module, partial(importlib.import_module, load) if isinstance(load, str) else load)
+    )
 
 
 def rule_for(function: Any) -> Callable[..., Any] | None:
-    for module in [name for name in _LATE if name in sys.modules]:
-        _LATE[module]()
-        _LATE.pop(module, None)
+    while ready := [entry for entry in _LATE if entry[0] in sys.modules]:
+        with _loading:
+            if ready[0] in _LATE:
+                ready[0][1]()
+                _LATE.remove(ready[0])
     try:
         return RULES.get(function)
     except TypeError:  # Not hashable.

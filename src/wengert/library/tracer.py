@@ -41,6 +41,15 @@ class Tracer(Protocol):
     def depends_on_scalar_types(self) -> None:
         """Note that it matters whether a number is an int, a float or a NumPy scalar."""
 
+    def call(self, function: Any, args: Sequence[Any], kwargs: dict[str, Any] | None = None) -> Any:
+        """Call a function as the user's code would: Python is interpreted, and its loops kept."""
+
+    def field(self, thing: Any, name: str) -> Any:
+        """An attribute of one of SciPy's objects, guarded if the object is from outside."""
+
+    def new_object(self, cls: type, /, **fields: Any) -> Any:
+        """An instance with these attributes, which may be traced. No `__init__` runs."""
+
     def without_rule(
         self, function: Any, args: Sequence[Any], kwargs: dict[str, Any], reason: str
     ) -> Any: ...

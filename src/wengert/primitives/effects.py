@@ -106,6 +106,9 @@ class Frozen(Primitive):
     def evaluate_all(self, *values: Any) -> Sequence[Any]:
         return ()
 
+    def for_back_end(self, *operands: Atom) -> Sequence[Atom]:
+        return ()
+
 
 @dataclass(frozen=True, eq=False)
 class Opaque(Primitive):

@@ -87,6 +87,11 @@ class Elementwise(Primitive):
     def batch(self, operands: Sequence[Atom], batched: Sequence[bool], size: int) -> Atom:
         return self(*with_batch_axis(operands, batched, size))
 
+    def for_back_end(self, *operands: Any, **_: Any) -> Sequence[Atom] | None:
+        if self in (identity, stop_gradient, gate):
+            return operands[:1]
+        return (multiply(*operands),) if self is scale else None
+
 
 def _named(name: str) -> Elementwise:
     return ELEMENTWISE[name]

@@ -50,6 +50,9 @@ class Matmul(Primitive):
             return matrix_transpose(self.batch(swapped, [True, False], size))
         return self(*with_batch_axis(operands, batched, size))
 
+    def for_back_end(self, a: Atom, b: Atom) -> Sequence[Atom]:
+        return (matmul(a, b),)
+
 
 matmul = Matmul()
 

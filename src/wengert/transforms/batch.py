@@ -71,10 +71,10 @@ class _Batcher:
             check(all_of(operands[0]), primitive.remedy, primitive.claim, error)
         elif isinstance(primitive, Frozen):
             emit(primitive, [operands[0], any_of(operands[1])])
-        elif result := primitive.batch(
+        elif results := primitive.batch_all(
             operands, [x in self.batches for x in op.operands], self.size
         ):
-            self.batches[op.result] = result
+            self.batches.update(zip(op.results, results))
         else:
             self._one_by_one(op)
 

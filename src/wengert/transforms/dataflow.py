@@ -93,6 +93,11 @@ def _pruned(ops: Sequence[Op], needed: set[Atom], effects: bool) -> list[Op]:
             tracked = op.blocks[0].params[1:] if isinstance(op.primitive, Loop) else op.results
             keep = [k for k, x in enumerate(tracked) if x in needed]
             op = narrowed(op, keep, [_pruned(b.ops, needed, effects) for b in op.blocks])
+        elif not needed.issuperset(op.results):
+            if cheaper := op.primitive.trimmed([y in needed for y in op.results]):
+                op = Op(
+                    cheaper, op.operands, [y for y in op.results if y in needed], (), op.location
+                )
         kept.append(op)
     return kept
 

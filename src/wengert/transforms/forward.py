@@ -61,8 +61,9 @@ class _Tangents(Companions):
         tainted = [t for x, t in zip(op.operands, companions) if t and not x.is_inexact]
         if results and (tainted or isinstance(primitive, Opaque)):
             self._refuse(op, results, [t for t in companions if t], tainted)
-        elif results and (tangent := primitive.jvp(op, *companions)) is not None:
-            self.of[op.result] = tangent
+        elif results:
+            tangents = zip(op.results, primitive.jvp_all(op, *companions))
+            self.of.update((y, t) for y, t in tangents if t is not None)
 
     def _refuse(self, op: Op, results: list[Var], given: list[Atom], tainted: list[Atom]) -> None:
         self.has_underivable = True

@@ -96,7 +96,7 @@ class _Sweep:
                 elif op.blocks:
                     split = self._loop if isinstance(op.primitive, Loop) else self._branch
                     steps.append(partial(_transpose_control, op, split(op)))
-                elif op.results and op.result in self.useful:
+                elif not self.useful.isdisjoint(op.results):
                     steps.append(op)
         return steps
 
@@ -122,9 +122,10 @@ class _Sweep:
             for step in reversed(steps):
                 if not isinstance(step, Op):
                     step(sums)
-                elif step.result in sums.sums:
+                elif any(y in sums.sums for y in step.results):
                     current.location = step.location
-                    step.primitive.transpose(step, sums.take(step.result), sums)
+                    cotangents = [sums.sums.pop(y, None) for y in step.results]
+                    step.primitive.transpose_all(step, cotangents, sums)
             return [*map(sums.take, (*inputs, *outer)), *map(sums.state, sums.earliest)]
 
         with located(current.location):

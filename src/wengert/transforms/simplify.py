@@ -16,14 +16,10 @@ from wengert.ir import (
     located,
     substitute,
 )
-from wengert.primitives import elementwise as el
 from wengert.primitives.control import Branch, Loop
-from wengert.primitives.effects import Check, Frozen
-from wengert.primitives.linear_maps import Matmul, matmul
+from wengert.primitives.effects import Check
 from wengert.primitives.structure import is_filled_with
 from wengert.transforms.dataflow import prune
-
-_TRANSPARENT = (el.identity, el.stop_gradient, el.gate)
 
 
 def simplify(program: Block) -> Block:
@@ -44,9 +40,7 @@ def _rewrite(ops: Sequence[Op], env: dict[Atom, Atom]) -> None:
         current.location = op.location
         primitive, operands = op.primitive, substitute(op.operands, env)
         results: Sequence[Atom] = ()
-        if primitive in _TRANSPARENT:
-            results = operands[:1]
-        elif isinstance(primitive, Loop):
+        if isinstance(primitive, Loop):
             results = _loop(op, operands, env)
         elif isinstance(primitive, Branch):
             results = _branch(op, operands[0], env)
@@ -54,10 +48,9 @@ def _rewrite(ops: Sequence[Op], env: dict[Atom, Atom]) -> None:
             key = (Check, operands[0])
             if not is_filled_with(operands[0], True) and current.scope.lookup(key) is None:
                 current.scope.shared[key] = emit(primitive, operands)
-        elif isinstance(primitive, Matmul):
-            results = emit(matmul, operands)
-        elif not isinstance(primitive, Frozen):
-            results = emit(el.multiply if primitive is el.scale else primitive, operands)
+        else:
+            simpler = primitive.for_back_end(*operands)
+            results = emit(primitive, operands) if simpler is None else simpler
         env.update(zip(op.results, results))
 
 

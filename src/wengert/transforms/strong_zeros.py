@@ -16,8 +16,9 @@ from functools import reduce
 
 import numpy as np
 
-from wengert.ir import BOOL, ArrayType, Atom, Op, Scope, append, define
+from wengert.ir import BOOL, ArrayType, Atom, Op, Scope, append, define, emit
 from wengert.primitives import elementwise as el
+from wengert.primitives.effects import WatchNan
 from wengert.primitives.linear_maps import Fourier, Matmul, matmul
 from wengert.primitives.structure import Sum, broadcast, full, kept_axes
 from wengert.transforms.companions import Companions
@@ -59,16 +60,29 @@ class _Masks(Companions):
         if isinstance(primitive, Matmul):
             self.of[op.result] = self._matmul(op, masks[0], companions[0] is None)
             return
-        append(op)
         if primitive.moves_data:
+            append(op)
             operands = (self.or_zero(x) if x.is_inexact else x for x in op.operands)
             self.of[op.result] = primitive(*operands)
-        elif isinstance(primitive, Fourier):
-            axes = (primitive.axis,)
-            shape, others = op.result.shape, kept_axes(op.result, axes)
-            self.of[op.result] = broadcast(Sum(axes)(masks[0]), shape, others)
-        elif all(mask.shape == op.result.shape for mask in masks):
+        elif isinstance(primitive, el.Elementwise | el.Convert | WatchNan):
+            append(op)
             self.of[op.result] = reduce(el.add, masks)
+        elif op.results:
+            self._mixture(op, masks)
+        else:
+            append(op)
+
+    def _mixture(self, op: Op, masks: Sequence[Atom]) -> None:
+        """Any other map: each entry of a result may depend on every entry of its own problem."""
+        primitive, ndim = op.primitive, op.results[0].ndim
+        apart = tuple(range(ndim - 2)) if primitive.stacks else ()
+        if isinstance(primitive, Fourier):
+            apart = kept_axes(op.result, [primitive.axis])
+        total = reduce(el.add, (Sum(kept_axes(mask, apart))(mask) for mask in masks))
+        for y, value in zip(op.results, emit(primitive, op.operands)):
+            self.of[y] = broadcast(total, y.shape, apart)
+            kept, nonzero = _flags(self.of[y])
+            define(y, el.identity, el.select(~kept | (~nonzero & el.isnan(value)), 0, value))
 
     def _product(self, op: Op, mask: Atom, factor_first: bool) -> Atom:
         factor = op.operands[0 if factor_first else 1]

@@ -14,7 +14,7 @@ from wengert.library.operands import (
     dynamic_atom,
     inexact_dtype,
 )
-from wengert.library.registry import RULES, after_import
+from wengert.library.registry import RULES
 from wengert.library.tracer import Unsupported
 from wengert.library.ufuncs import Formula, elementwise
 from wengert.library.values import Array, new_array, result
@@ -135,4 +135,4 @@ def _load() -> None:
         RULES[getattr(scipy.special, rule.__name__[1:])] = rule
 
 
-after_import("scipy.special", _load)
+_load()

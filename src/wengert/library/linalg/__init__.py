@@ -1,0 +1,1 @@
+"""`numpy.linalg` and `scipy.linalg`: solves, determinants and triangular factors."""

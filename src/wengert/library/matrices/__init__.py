@@ -1,0 +1,1 @@
+"""`scipy.linalg`: banded systems, matrix equations, matrix functions and special matrices."""

@@ -1,0 +1,3 @@
+"""`scipy.special`."""
+
+from wengert.library.special import elementary  # noqa: F401

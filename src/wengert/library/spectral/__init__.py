@@ -1,0 +1,1 @@
+"""`numpy.linalg` and `scipy.linalg`: QR, eigenvalues, singular values and least squares."""

@@ -1,0 +1,1 @@
+"""SciPy's root finders and integrators, differentiated by their mathematics."""
