@@ -1,1 +1,3 @@
 """`scipy.spatial`."""
+
+from wengert.library.spatial import distances  # noqa: F401
