@@ -1,5 +1,6 @@
 """Rough estimates of how long a program takes to run and to compile."""
 
+import math
 from collections.abc import Sequence
 
 from wengert.ir import Block, Const, Op, walk
@@ -31,6 +32,9 @@ def work(ops: Sequence[Op], per_operation: float) -> float:
             size = max((y.type.estimated_size() for y in op.results), default=0)
             if isinstance(op.primitive, Matmul) and isinstance(k := op.operands[0].shape[-1], int):
                 size += size * k // 32
+            elif op.primitive.stacks and op.operands[0].ndim > 1:  # NumPy takes them one by one.
+                *stack, rows, _ = (n if isinstance(n, int) else 128 for n in op.operands[0].shape)
+                size += size * rows // 32 + int(math.prod(stack) * per_operation)
             total += per_operation + size
     return total
 

@@ -7,7 +7,7 @@ import re
 from collections.abc import Callable, Sequence
 from typing import Any, Protocol
 
-from wengert.ir.program import ArrayType, Atom, Op
+from wengert.ir.program import ArrayType, Atom, Const, Op
 
 
 class Effect(enum.IntEnum):
@@ -69,7 +69,7 @@ class Primitive:
         """The result in NumPy. It may be a view of an operand, but must not write to one."""
         raise NotImplementedError
 
-    def evaluate_all(self, *values: Any) -> Sequence[Any]:
+    def evaluate_all(self, *values: Any, **_: Any) -> Sequence[Any]:
         """Overridden instead of `evaluate` where there is not exactly one result."""
         return (self.evaluate(*values),)
 
@@ -115,6 +115,25 @@ class Primitive:
     def __call__(self, *operands: Any) -> Atom:
         (result,) = builder.emit(self, operands)
         return result
+
+    def results(self, *operands: Atom) -> Sequence[Atom]:
+        return builder.emit(self, operands)
+
+
+class Composite(Primitive):
+    """A primitive that exists for its rules alone. Its value is what `for_back_end` emits."""
+
+    def evaluate_all(self, *values: Any) -> Sequence[Any]:
+        types = [ArrayType(x.shape, x.dtype) for x in values]
+        block = builder.build(types, lambda *params: self.for_back_end(*params) or ())
+        known: dict[Atom, Any] = dict(zip(block.params, values))
+
+        def value(x: Atom) -> Any:
+            return x.value if isinstance(x, Const) else known[x]
+
+        for op in block.ops:
+            known.update(zip(op.results, op.primitive.evaluate_all(*map(value, op.operands))))
+        return list(map(value, block.results))
 
 
 from wengert.ir import builder  # noqa: E402  (the builder and primitives refer to each other)

@@ -6,6 +6,7 @@ from wengert.ir import (
     ArrayType,
     Atom,
     Block,
+    Composite,
     Const,
     Op,
     Scope,
@@ -48,6 +49,11 @@ def _rewrite(ops: Sequence[Op], env: dict[Atom, Atom]) -> None:
             key = (Check, operands[0])
             if not is_filled_with(operands[0], True) and current.scope.lookup(key) is None:
                 current.scope.shared[key] = emit(primitive, operands)
+        elif isinstance(primitive, Composite):
+            with Scope() as scope:
+                parts = primitive.for_back_end(*operands) or ()
+            _rewrite(scope.ops, env)
+            results = substitute(parts, env)
         else:
             simpler = primitive.for_back_end(*operands)
             results = emit(primitive, operands) if simpler is None else simpler

@@ -1,33 +1,11 @@
-"""Matrix products through the BLAS that SciPy exports for Cython."""
+"""Matrix products through BLAS, which reads views of stored arrays where they lie."""
 
-import ctypes
-from functools import cache
-
-import numpy as np
-
-from wengert.backends.native.addressing import (
-    Index,
-    Lanes,
-    Number,
-    constant,
-    element_address,
-    flatten,
-    store,
-)
-from wengert.backends.native.cpython import capsule_pointer
+from wengert.backends.native.addressing import Index, Lanes, Size, element_address, flatten
 from wengert.backends.native.elements import Elements
 from wengert.backends.native.fusion import blas_layout
 from wengert.backends.native.kernels import Kernels, sweep
+from wengert.backends.native.lapack import Memory, call
 from wengert.ir import Op
-
-_PREFIX = {"f": "s", "d": "d", "F": "c", "D": "z"}
-
-
-@cache
-def _routine(name: str) -> int:
-    from scipy.linalg import cython_blas
-
-    return capsule_pointer(vars(cython_blas)["__pyx_capi__"][name])
 
 
 def gemm(kernels: Kernels, target: str, op: Op) -> None:
@@ -35,30 +13,21 @@ def gemm(kernels: Kernels, target: str, op: Op) -> None:
     places, code, (a, b), y = kernels.places, kernels.code, op.operands, op.result
     *stack, m, n = shape = places.shape(y)
     k = places.shape(a)[-1]
-    routine = code.module.address_of(None, _routine(_PREFIX[y.dtype.char] + "gemm"))
 
-    def by_reference(number: Number) -> str:
-        slot = code.stack("[16 x i8]", align=16)
-        store(slot, Index(), number, Lanes(code))
-        return f"ptr {slot}"
-
-    def integer(size: object, least: int = 0) -> str:
-        value = code.integer(size)  # type: ignore[arg-type]
-        return by_reference((value < least).select(least, value).to(np.dtype(ctypes.c_int)))
+    def matrix(pointer: str, offset: Index, leading: Size) -> tuple[Memory, Size]:
+        address = element_address(code, pointer, y.dtype, offset.first(code))
+        leading = code.integer(leading)
+        return Memory(code, address, y.dtype, ()), (leading < 1).select(1, leading)
 
     def product(index: tuple[Index, ...], lanes: Lanes) -> None:
         corner = (*index, Index(), Index())
-        flags, matrices = [], []
+        flags: list[str] = []
+        factors: list[Memory | Size] = []
         for x in (b, a):
             layout = blas_layout(x, kernels.plan.strides(x)) or (False, places.shape(x)[-1])
-            pointer, offset = Elements(places).locate(x, corner, lanes)
-            address = element_address(code, pointer, x.dtype, offset.first(code))
-            flags.append(by_reference(code.constant(ord("NT"[layout[0]]), np.dtype(np.uint8))))
-            matrices += [f"ptr {address}", integer(layout[1], least=1)]
-        result = element_address(code, target, y.dtype, flatten(corner, shape, lanes).first(code))
-        one, zero = (by_reference(constant(code, number, y.dtype)) for number in (1, 0))
-        sizes = [integer(n), integer(m), integer(k)]
-        output = [f"ptr {result}", integer(n, least=1)]
-        code.invoke(routine, "void", *flags, *sizes, one, *matrices, zero, *output)
+            flags.append("NT"[layout[0]])
+            factors += matrix(*Elements(places).locate(x, corner, lanes), layout[1])
+        output = matrix(target, flatten(corner, shape, lanes), n)
+        call(code, "gemm", y.dtype, *flags, n, m, k, 1.0, *factors, 0.0, *output)
 
     sweep(code, stack, 1, product, unroll=False)

@@ -1,0 +1,1 @@
+"""QR, eigenvalues and singular values, through LAPACK."""
