@@ -16,6 +16,9 @@ NAMES = [
     "lennard_jones",
     "ode_fit",
     "lstm",
+    "gmm",
+    "gaussian_process",
+    "kalman",
 ]
 
 

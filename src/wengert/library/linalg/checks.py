@@ -9,12 +9,12 @@ from typing import Any
 import numpy as np
 
 from wengert.ir import Atom
-from wengert.library.operands import atom, broadcast_to
+from wengert.library.operands import atom, broadcast_to, size_of
 from wengert.library.tracer import tracer
 from wengert.library.values import new_array
 from wengert.primitives import elementwise as el
 from wengert.primitives.reductions import all_of
-from wengert.primitives.structure import reshape
+from wengert.primitives.structure import move_axis, reshape
 
 
 def require(ok: Atom, claim: str, kind: type[Exception], message: str, *witnesses: Atom) -> None:
@@ -78,7 +78,7 @@ def solved(a: Atom, b: Atom, solve: Callable[[Atom, Atom], Atom]) -> Any:
         x = solve(*stacked_alike(a, reshape(b, (*b.shape, 1))))
         return new_array(reshape(x, x.shape[:-1]))
     if a.ndim == 2 and b.ndim > 2:
-        columns = np.moveaxis(new_array(b), -2, 0)  # type: ignore[call-overload]
-        x = solve(a, columns.reshape(len(columns), b.type.size // max(1, len(columns))).atom)  # type: ignore[operator]
-        return new_array(np.moveaxis(new_array(reshape(x, columns.shape)), 0, -2).atom)  # type: ignore[call-overload]
+        columns = move_axis(b, b.ndim - 2, 0)
+        x = solve(a, reshape(columns, (a.shape[-1], size_of(columns.shape[1:]))))
+        return new_array(move_axis(reshape(x, columns.shape), 0, b.ndim - 2))
     return new_array(solve(*stacked_alike(a, b)))

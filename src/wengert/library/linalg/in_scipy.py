@@ -166,9 +166,8 @@ def cho_factor(
     factor = checked.cholesky(a, bool(lower), _NOT_DEFINITE)
     if _KEEPS_OTHER_TRIANGLE:
         factor = el.select(tri.in_triangle(a.shape, bool(lower)), factor, a)
-    return _column_major(factor), np.full(
-        as_array(new_array(a)).shape[:-2], lower
-    ) if a.ndim > 2 else lower
+    stack = tuple(map(static, a.shape[:-2]))
+    return _column_major(factor), np.full(stack, lower) if stack else lower
 
 
 _KEEPS_OTHER_TRIANGLE = bool(scipy.linalg.cho_factor([[2.0, 1.0], [1.0, 2.0]])[0][1, 0])
@@ -225,9 +224,9 @@ def lu(
         raise Unsupported("it is not a matrix with entries")
     m, n = map(static, a.shape[-2:])
     packed, swaps = LU().results(a)
-    left, upper = tri.columns(packed, 0, min(m, n)), tri.rows(packed, 0, min(m, n))
+    left = tri.columns(packed, 0, min(m, n))
     left = el.select(tri.on_diagonal(left.shape), 1, tri.triangle(left, lower=True))
-    upper = new_array(tri.triangle(upper, lower=False))
+    upper = new_array(tri.triangle(tri.rows(packed, 0, min(m, n)), lower=False))
     places = Argsort(a.ndim - 2)(RowOrder(m)(swaps))  # A = L[places] U.
     if permute_l:
         return new_array(tri.permuted(left, places)), upper
