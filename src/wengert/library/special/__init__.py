@@ -1,3 +1,9 @@
-"""`scipy.special`."""
+"""`scipy.special`. It is slow to import, so these rules wait until the user has imported it."""
 
-from wengert.library.special import elementary  # noqa: F401
+from wengert.library.special import (  # noqa: F401
+    distributions,
+    elementary,
+    error_functions,
+    exponential_sums,
+    gammas,
+)

@@ -1,34 +1,24 @@
-"""`scipy.special`. It is slow to import, so its rules wait until the user has imported it."""
+"""Sigmoids, entropies, losses, and elementary functions in forms that do not cancel."""
 
 import math
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+import scipy.special
 
 from wengert.ir import Atom
-from wengert.library.operands import (
-    as_array,
-    broadcast_together,
-    common_dtype,
-    dynamic_atom,
-    inexact_dtype,
-)
-from wengert.library.registry import RULES
-from wengert.library.tracer import Unsupported
+from wengert.library.operands import as_array, broadcast_together, dynamic_atom, inexact_dtype
+from wengert.library.registry import implements
+from wengert.library.special.definitions import define, in_double, inverse, like, with_slopes
+from wengert.library.special.error_functions import ndtr
+from wengert.library.special.formulas import minus_one_to, series_near_zero, sin_pi
 from wengert.library.ufuncs import Formula, elementwise
-from wengert.library.values import Array, new_array, result
+from wengert.library.values import new_array
 from wengert.primitives import elementwise as el
 from wengert.primitives import transcendental as tr
 
-
-def _real(formula: Formula) -> Formula:
-    def checked(*operands: Atom) -> Any:
-        if any(x.is_complex for x in operands):
-            raise Unsupported("it has a rule for real numbers only")
-        return formula(*operands)
-
-    return checked
+_EXPREL_SLOPE = [(k + 1) / math.factorial(k + 2) for k in range(20)]
 
 
 def _times(logarithm: Callable[[Atom], Atom], pole: int) -> Formula:
@@ -50,89 +40,94 @@ def _entr(x: Atom) -> Atom:
     return el.select(x < 0, -np.inf, -_times(tr.log, 0)(x, x))  # type: ignore[operator]
 
 
+def _huber(delta: Atom, r: Atom) -> Atom:
+    size = el.absolute(r)
+    loss = el.select(size <= delta, 0.5 * r * r, delta * (size - 0.5 * delta))
+    return el.select(delta < 0, np.inf, loss)
+
+
+# These are computed in the precision of their operands.
 _FORMULAS: dict[str, Formula] = {
     "xlogy": _times(tr.log, 0),
     "xlog1py": _times(tr.log1p, -1),
     "entr": _entr,
+    "huber": _huber,
     "expit": tr.expit,
     "logit": _logit,
     "log_expit": lambda x: -tr.logaddexp(-x, 0),
     "erf": tr.erf,
     "erfc": tr.erfc,
-    "ndtr": lambda x: 0.5 * tr.erfc(x * -math.sqrt(0.5)),
-    "gamma": _real(tr.gamma),
-    "gammaln": tr.gammaln,
-    "digamma": _real(lambda x: tr.polygamma(0, x)),
+    "ndtr": ndtr,
     "expm1": tr.expm1,
     "log1p": tr.log1p,
     "exp2": tr.exp2,
     "exp10": lambda x: tr.power(10, x),
     "cbrt": tr.cbrt,
+    "round": el.rint,
 }
+for _name, _formula in _FORMULAS.items():
+    if isinstance(_ufunc := getattr(scipy.special, _name), np.ufunc):
+        elementwise(_ufunc, _formula)
 
 
-def _floats(x: Any) -> Array:
-    array = as_array(x)
-    if array.dtype.kind == "c":
-        raise Unsupported("it has a rule for real numbers only")
-    return as_array(array, inexact_dtype(array.dtype))
+def _exprel_slope(x: Atom) -> Atom:
+    return series_near_zero(x, _EXPREL_SLOPE, lambda x: (tr.exp(x) * (1 - 1 / x) + 1 / x) / x)
 
 
-def _peak(x: Array, axis: Any) -> Array:
-    """The largest entry, as a constant: any shift gives the same function."""
-    return new_array(el.stop_gradient(dynamic_atom(np.max(x, axis, keepdims=True))))
+def _boxcox_by_power(y: Atom, log: Atom, power: Atom) -> Atom:
+    """The transform is log exprel(power log), and -1 / power where the log is infinite."""
+    at_end = el.isinf(log)
+    log = el.select(at_end, 0, log)
+    return el.select(at_end, y * y, log * log * _exprel_slope(power * log))
 
 
-def _polygamma(n: Any, x: Any) -> Any:
-    order, value = broadcast_together(dynamic_atom(n), _floats(x).atom)
-    if order.dtype.kind not in "iu" or value.dtype != np.float64:
-        raise Unsupported("the order is not an integer, or the argument not float64")
-    return new_array(tr.polygamma(el.convert(order, value.dtype), value))
+def _share(x: Atom, q: Atom) -> Atom:
+    """x / q, where an event that never happens has no share whatever its model says."""
+    return x / el.select(el.equal(x, 0) & el.equal(q, 0), 1, q)
 
 
-def _logsumexp(
-    a: Any, axis: Any = None, b: Any = None, keepdims: Any = False, return_sign: Any = False
-) -> Any:
-    if b is None and not return_sign:
-        x = _floats(a)
-        return np.logaddexp.reduce(x if x.ndim else x[None], axis, keepdims=keepdims)
-    weights = 1.0 if b is None else b
-    dtype = inexact_dtype(common_dtype(a, weights))
-    terms, weights = _floats(as_array(a, dtype)), as_array(weights, dtype)
-    terms = terms if terms.ndim else terms[None]
-    peak = _peak(as_array(np.where(weights != 0, terms, -np.inf)), axis)
-    shift = np.where(np.isfinite(peak), peak, 0)
-    powers = np.exp(terms - shift)
-    scaled = weights * np.where((weights == 0) & ~np.isfinite(powers), 0, powers)
-    total = np.sum(scaled, axis, keepdims=True)
-    is_empty = peak == -np.inf
-    size = np.where(is_empty, 1, np.abs(total) if return_sign else total)
-    found = np.where(is_empty, peak, np.log(size) + shift), np.sign(total)
-    value, sign = (result(dynamic_atom(y if keepdims else np.squeeze(y, axis))) for y in found)
-    return (value, sign) if return_sign else value
+def _pseudo_huber_by_scale(y: Atom, delta: Atom, r: Atom) -> Atom:
+    length = tr.hypot(delta, r)
+    excess = r * (r / (length + delta))
+    return excess * (excess / length)
 
 
-def _softmax(x: Any, axis: Any = None) -> Any:
-    x = as_array(x)
-    powers = np.exp(x - _peak(x, axis))
-    return powers / np.sum(powers, axis, keepdims=True)
+with_slopes("exprel", lambda y, x: _exprel_slope(x))
+with_slopes("rel_entr", lambda y, x, q: tr.log(_share(x, q)) + 1, lambda y, x, q: -_share(x, q))
+with_slopes("kl_div", lambda y, x, q: tr.log(_share(x, q)), lambda y, x, q: 1 - _share(x, q))
+with_slopes(
+    "pseudo_huber", _pseudo_huber_by_scale, lambda y, delta, r: delta * (r / tr.hypot(delta, r))
+)
+_boxcox = with_slopes(
+    "boxcox", lambda y, x, p: tr.power(x, p - 1), lambda y, x, p: _boxcox_by_power(y, tr.log(x), p)
+)
+_boxcox1p = with_slopes(
+    "boxcox1p",
+    lambda y, x, p: tr.power(1 + x, p - 1),
+    lambda y, x, p: _boxcox_by_power(y, tr.log1p(x), p),
+)
+inverse("inv_boxcox", _boxcox, "p power -> x power")
+inverse("inv_boxcox1p", _boxcox1p, "p power -> x power")
+like("powm1", lambda x, p: tr.power(x, p) - 1)
+like("cosm1", lambda x: tr.cos(x) - 1)
+
+_DEGREE = math.pi / 180
+like("sindg", lambda x: sin_pi(x / 180))
+like("cosdg", lambda x: sin_pi(x / 180, 0.5))
+with_slopes("tandg", lambda y, x: _DEGREE * (1 + y * y))
+with_slopes("cotdg", lambda y, x: -_DEGREE * (1 + y * y))
+define(
+    "radian", lambda degrees, minutes, seconds: (degrees + (minutes + seconds / 60) / 60) * _DEGREE
+)
 
 
-def _log_softmax(x: Any, axis: Any = None) -> Any:
-    x = as_array(x)
-    peak = _peak(x, axis)
-    shifted = x - np.where(np.isfinite(peak), peak, 0)
-    return shifted - np.log(np.sum(np.exp(shifted), axis, keepdims=True))
-
-
-def _load() -> None:
-    import scipy.special
-
-    for name, formula in _FORMULAS.items():
-        if isinstance(ufunc := getattr(scipy.special, name), np.ufunc):
-            elementwise(ufunc, formula)
-    for rule in (_polygamma, _logsumexp, _softmax, _log_softmax):
-        RULES[getattr(scipy.special, rule.__name__[1:])] = rule
-
-
-_load()
+@implements(scipy.special.diric)
+def _diric(x: Any, n: Any) -> Any:
+    """sin(n x / 2) / n sin(x / 2), as a quotient of sincs about the nearest peak."""
+    x, n = as_array(x), as_array(n)
+    dtype = inexact_dtype(np.result_type(x.dtype, n.dtype))
+    angle, count = in_double(broadcast_together(dynamic_atom(x), dynamic_atom(n)))
+    whole, turns = el.floor(count), el.rint(angle / (2 * math.pi))
+    offset = angle / 2 - math.pi * turns
+    y = minus_one_to(turns * (whole - 1)) * tr.sinc(0, whole * offset) / tr.sinc(0, offset)
+    return new_array(el.convert(el.select((count > 0) & el.equal(count, whole), y, np.nan), dtype))
