@@ -302,13 +302,13 @@ def by_rule(ev: Evaluator, function: Any, args: Sequence[Any], kwargs: dict[str,
     else:
         args = [conversions.for_numpy(ev, x) for x in args]
     kwargs = {key: conversions.for_numpy(ev, x) for key, x in kwargs.items()}
-    if ev.is_plain((*args, *kwargs.values())) and function not in _FILLS:
+    if ev.is_plain((*args, *kwargs.values())) and function not in registry.ALWAYS:
         with np.errstate(all="ignore"):
             return ev.wrapped(function(*args, **kwargs))
     return ev.wrapped(registry.call(function, args, kwargs))
 
 
-_FILLS = {np.zeros, np.ones, np.empty, np.full}  # Their rules store one number, not an array.
+registry.ALWAYS.update([np.zeros, np.ones, np.empty, np.full])  # They store one number, not many.
 
 
 def numerical(

@@ -18,6 +18,7 @@ from wengert.library.tracer import Unsupported, tracer
 Rule = TypeVar("Rule", bound=Callable[..., Any])
 
 RULES: dict[Any, Callable[..., Any]] = {}
+ALWAYS: set[Any] = set()  # Functions whose rules run even if no argument is traced.
 ATTRIBUTES: dict[str, Callable[[Any], Any]] = {}  # Of arrays and NumPy scalars.
 _LATE: list[tuple[str, Callable[[], object]]] = []
 _loading = threading.Lock()

@@ -34,6 +34,9 @@ class Tracer(Protocol):
         `error(*witnesses)` raises what Python raises if it is not.
         """
 
+    def is_active(self, x: Atom) -> bool:
+        """False if no derivative that is being taken can depend on `x`."""
+
     def before_write(self, storage: Any) -> None: ...
 
     def depends_on_layout(self, storage: Any) -> None: ...

@@ -21,11 +21,11 @@ def jvp(
     with Scope() as scope:
         tangents.run(ops)
         results = [tangents.or_zero(y) for y in outputs]
-    if tangents.has_underivable:
+    if refused := [op for op in walk(scope.ops) if isinstance(op.primitive, Underivable)]:
         needed = mark_needed(scope.ops, set(results), effects=False)
-        for op in walk(scope.ops):
-            if isinstance(op.primitive, Underivable) and op.result in needed:
-                raise op.primitive.refusal
+        for op in refused:
+            if op.result in needed:
+                raise op.primitive.refusal  # type: ignore[attr-defined]
     return scope.ops, results
 
 
@@ -42,7 +42,6 @@ def _flow(op: Op, marked: set[Atom]) -> Iterable[Var]:
 
 
 class _Tangents(Companions):
-    has_underivable = False
     refusal: TraceError  # That of the latest opaque call.
 
     def companion_type(self, x: Atom) -> ArrayType:
@@ -66,7 +65,6 @@ class _Tangents(Companions):
             self.of.update((y, t) for y, t in tangents if t is not None)
 
     def _refuse(self, op: Op, results: list[Var], given: list[Atom], tainted: list[Atom]) -> None:
-        self.has_underivable = True
         if isinstance(op.primitive, Opaque):
             self.refusal = op.primitive.refusal
         elif isinstance(source := tainted[0], Var) and source.op is not None:
