@@ -20,7 +20,7 @@ from wengert.primitives import elementwise as el
 from wengert.primitives import triangles as tri
 from wengert.primitives.buffers import Concatenate, static
 from wengert.primitives.spectral import algebra as la
-from wengert.primitives.spectral.eig import Eig
+from wengert.primitives.spectral.eig import Eig, Erratic, PencilEig
 from wengert.primitives.spectral.hermitian import EighTridiagonal
 from wengert.primitives.substitution import solve_triangular
 
@@ -55,7 +55,7 @@ def _by_value(solve: Solver, bounds: Any, n: int) -> Sequence[Atom]:
     if not low < high:
         raise ValueError("the interval is empty")
     w, v = solve(None)
-    counts = [np.sum(new_array(w) <= bound, -1) for bound in (low, high)]  # type: ignore[call-overload]
+    counts = [np.sum(new_array(w) <= bound, -1) for bound in (low, high)]
     (first,), (stop,) = (np.unique(concrete(count)).tolist() for count in counts)
     if first == stop:
         return tri.columns(w, 0, 0), tri.columns(v, 0, 0)
@@ -150,7 +150,7 @@ def eigh_tridiagonal(
     n = static(d.shape[-1])
     if d.is_complex or e.shape[-1] != n - 1 or lapack_driver not in drivers:
         raise ValueError("the arguments are invalid")
-    stack = np.broadcast_shapes(d.shape[:-1], e.shape[:-1])  # type: ignore[arg-type]
+    stack = np.broadcast_shapes(d.shape[:-1], e.shape[:-1])
     d, e = broadcast_to(d, (*stack, n)), broadcast_to(e, (*stack, n - 1))
 
     def solve(subset: range | None) -> Sequence[Atom]:
@@ -185,10 +185,14 @@ def eig(
     pencil = _pencil(a, b, check_finite)
     if homogeneous_eigvals and b is not None:
         raise Unsupported("the scale of a homogeneous eigenvalue has no derivative")
-    w, *both = checked.converged(Eig(driver="scipy"), *pencil, message="eig did not converge")
+    primitive = (Eig if b is None else PencilEig)(driver="scipy")
+    w, *both = checked.converged(primitive, *pencil, message="eig did not converge")
     vectors = [v for v, wanted in zip(both, (left, right)) if wanted]
     if vectors and not pencil[0].is_complex and checked.is_real(w):
         vectors = [*map(el.real, vectors)]
+    elif b is not None:
+        has_phase = el.not_equal(el.imag(w), 0) | pencil[0].is_complex
+        vectors = [Erratic()(v, la.by_column(has_phase, v)) for v in vectors]
     values: Any = new_array(w)
     if homogeneous_eigvals:
         values = np.stack([values, np.ones_like(values)], -2)

@@ -23,9 +23,13 @@ from wengert.primitives.spectral import algebra as la
 from wengert.primitives.spectral.eig import Eig
 from wengert.primitives.spectral.least_squares import Singular, pseudo_inverse, truncated
 
-_Qr, _Eig, _Eigh, _Svd = (
-    type(f(np.empty((0, 0)))) for f in (np.linalg.qr, np.linalg.eig, np.linalg.eigh, np.linalg.svd)
-)
+
+def _result_type(function: Any) -> Any:
+    return type(function(np.empty((0, 0))))
+
+
+_Qr, _Eig = _result_type(np.linalg.qr), _result_type(np.linalg.eig)
+_Eigh, _Svd = _result_type(np.linalg.eigh), _result_type(np.linalg.svd)
 _UNSET: Any = object()
 
 
@@ -130,9 +134,9 @@ def lstsq(a: Any, b: Any, rcond: Any = None) -> Any:
     has_residuals = all_of(factors.kept) if m > n else el.FALSE
     length = el.convert(has_residuals, INT) * squares.shape[0]
     squares = slice_along(squares, 0, 0, as_extent(length))
-    squares, s = (new_array(el.convert(y, el.real_dtype(dtype))) for y in (squares, s))
+    residuals, values = (new_array(el.convert(y, el.real_dtype(dtype))) for y in (squares, s))
     rank = result(el.convert(checked.count(factors.kept), np.intc))
-    return new_array(el.convert(x, dtype)), squares, rank, s
+    return new_array(el.convert(x, dtype)), residuals, rank, values
 
 
 @implements(np.linalg.cond)
@@ -143,12 +147,9 @@ def cond(x: Any, p: Any = None) -> Any:
         ratio = s[..., -1] / s[..., 0] if p == -2 else s[..., 0] / s[..., -1]
     else:
         require_square(double := for_numpy(x)[0][0])
-        sizes = (
-            np.linalg.norm(new_array(y), p, (-2, -1))  # type: ignore[call-overload]
-            for y in (a, solves.inverse(double))
-        )
+        sizes = (np.linalg.norm(new_array(y), p, (-2, -1)) for y in (a, solves.inverse(double)))
         ratio = as_array(next(sizes) * next(sizes), el.real_dtype(a.dtype))
-    is_singular = np.isnan(ratio) & ~np.any(np.isnan(new_array(a)), (-2, -1))  # type: ignore[call-overload]
+    is_singular = np.isnan(ratio) & ~np.any(np.isnan(new_array(a)), (-2, -1))
     return np.where(is_singular, np.inf, ratio)[()]
 
 

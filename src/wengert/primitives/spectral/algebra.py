@@ -10,7 +10,7 @@ from wengert.primitives import elementwise as el
 from wengert.primitives.buffers import static
 from wengert.primitives.linear_maps import matmul
 from wengert.primitives.reductions import Extremum
-from wengert.primitives.structure import Sum, broadcast, positions, reshape
+from wengert.primitives.structure import Sum, broadcast, full, positions, reshape
 from wengert.primitives.triangles import conjugate_transpose, rows, to_each_entry
 
 adjoint = conjugate_transpose
@@ -90,6 +90,11 @@ def largest(x: Atom, axes: int = 1) -> Atom:
 def rounding(norm: Atom, order: int) -> Atom:
     """How far apart rounding may leave two equal values of a matrix with this norm and order."""
     return norm * (8 * math.sqrt(order) * epsilon(norm))
+
+
+def nan_where(undefined: Atom, like: Atom) -> Atom:
+    """A factor for a tangent: NaN where there is no derivative, and elsewhere 1."""
+    return el.select(undefined, math.nan, full(like.shape, 1, like.dtype))
 
 
 def reciprocal(x: Atom, undefined: Atom, otherwise: float = math.nan) -> Atom:

@@ -11,6 +11,7 @@ from wengert.primitives.buffers import ZERO, Write, slice_along
 from wengert.primitives.control import loop
 from wengert.primitives.spectral import algebra as la
 from wengert.primitives.spectral.decomposition import Decomposition
+from wengert.primitives.stacked import routine
 from wengert.primitives.structure import broadcast, positions, zeros_like
 
 
@@ -25,10 +26,8 @@ class Tridiagonalise(Decomposition):
         return (ArrayType(h.shape[-2:], h.dtype),)
 
     def factors(self, h: Any) -> Sequence[Any]:
-        import scipy.linalg
-
-        reduced, tau, _ = scipy.linalg.get_lapack_funcs("gehrd", [h])(h)
-        return scipy.linalg.get_lapack_funcs("orghr", [h])(reduced, tau)[:1]  # type: ignore[no-any-return]
+        reduced, tau, _ = routine("gehrd", h.dtype)(h)
+        return (routine("unghr" if h.dtype.kind == "c" else "orghr", h.dtype)(reduced, tau)[0],)
 
     def tangents(
         self, operands: Sequence[Atom], factors: Sequence[Atom], dh: Atom

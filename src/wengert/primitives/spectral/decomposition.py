@@ -1,6 +1,6 @@
 """What the decompositions share: stacks, failure, and dropping the results that are unused."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import compress
 from typing import Any, ClassVar
@@ -12,11 +12,19 @@ from wengert.primitives.elementwise import convert
 from wengert.primitives.stacked import Stacked
 
 
+def in_scipy(name: str) -> Callable[..., Any]:
+    import scipy.linalg  # Slow to import, and NumPy's routines do without it.
+
+    function: Callable[..., Any] = getattr(scipy.linalg, name)
+    return function
+
+
 @dataclass(frozen=True, kw_only=True)
 class Decomposition(Stacked):
     """Its results are the factors of each problem in a stack, and then whether LAPACK converged.
 
-    Where it did not, the factors are NaN. No extent is 0, or unknown until the program runs.
+    Where it did not, the factors are NaN. So they are for an infinite entry, which is no failure.
+    Extents are known, and no matrix is empty.
     """
 
     driver: str  # One of SciPy's, or "numpy", which works in double precision.
@@ -70,9 +78,12 @@ class Decomposition(Stacked):
             for shape, dtype in self.all_types(*values)
         ]
         for index in np.ndindex(stack):
-            if found := self._attempt([x[index] for x in values]):
+            problem = [x[index] for x in values]
+            if found := self._attempt(problem):
                 for result, value in zip(self.kept(results), self.kept([*found, True])):
                     result[index] = value
+            elif not self.is_safe(*problem):
+                results[-1][index] = not any(np.isnan(x).any() for x in problem)
         return self.kept(results)
 
     def _attempt(self, values: Sequence[Any]) -> Sequence[Any] | None:

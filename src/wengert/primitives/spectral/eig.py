@@ -6,21 +6,22 @@ from typing import Any
 
 import numpy as np
 
-from wengert.ir import ArrayType, Atom
+from wengert.ir import ArrayType, Atom, Op
 from wengert.primitives import elementwise as el
 from wengert.primitives import triangles as tri
 from wengert.primitives.reductions import ArgExtremum, Extremum
 from wengert.primitives.solves import solve
 from wengert.primitives.spectral import algebra as la
-from wengert.primitives.spectral.decomposition import Decomposition
-from wengert.primitives.structure import full, or_zeros, positions
+from wengert.primitives.spectral.decomposition import Decomposition, in_scipy
+from wengert.primitives.stacked import Given
+from wengert.primitives.structure import or_zeros, positions
 
 
 @dataclass(frozen=True, kw_only=True)
 class Eig(Decomposition):
-    """`(a)` or `(a, b)`: the eigenvalues, and left and right eigenvectors of length 1.
+    """The eigenvalues, and left and right eigenvectors of length 1.
 
-    All are complex. Without `b`, the largest entry of each vector is real.
+    All are complex, and the largest entry of each vector is real.
     """
 
     def factor_types(self, a: Atom, *_: Atom) -> Sequence[ArrayType]:
@@ -36,11 +37,9 @@ class Eig(Decomposition):
         if self.takes_stacks:
             found = [*np.linalg.eig(a)] if self.wants(2) else [np.linalg.eigvals(a)]
         else:
-            import scipy.linalg
-
             given = a.astype(np.result_type(a, float)) if self.driver == "numpy" else a
             left, right = self.wants(1), self.wants(1, 2)
-            given = scipy.linalg.eig(given, b, left, right, check_finite=False)
+            given = in_scipy("eig")(given, b, left, right, check_finite=False)
             found = [*given] if right else [given]
         w, *vectors = (x.astype(np.result_type(a, np.complex64), copy=False) for x in found)
         return w, *[None] * (2 - len(vectors)), *vectors
@@ -51,14 +50,29 @@ class Eig(Decomposition):
         w, left, right = factors
         pencil = [el.convert(x, w.dtype) for x in operands]
         changes = [el.convert(or_zeros(dx, x), w.dtype) for x, dx in zip(operands, tangents)]
-        is_real = not operands[0].is_complex
-        dw, dright = _perturbed(pencil, changes, w, left, right, is_real)
+        dw, dright = _perturbed(pencil, changes, w, left, right)
         mirrored = [*map(la.adjoint, pencil)], [*map(la.adjoint, changes)]
-        return dw, _perturbed(*mirrored, el.conj(w), right, left, is_real)[1], dright
+        return dw, _perturbed(*mirrored, el.conj(w), right, left)[1], dright
+
+
+@dataclass(frozen=True, kw_only=True)
+class PencilEig(Eig):
+    """`(a, b)`. The phase of a complex vector is whatever the iteration leaves.
+
+    Its tangent ignores that, so it is fit only for what ignores the phase too, as eigenvalues do.
+    """
+
+
+@dataclass(frozen=True)
+class Erratic(Given):
+    """`(x, where)`: `x`, with a derivative of NaN in those entries."""
+
+    def jvp(self, op: Op, dx: Atom, _: None) -> Atom:
+        return dx * la.nan_where(op.operands[1], dx)
 
 
 def _perturbed(
-    pencil: Sequence[Atom], changes: Sequence[Atom], w: Atom, left: Atom, v: Atom, is_real: bool
+    pencil: Sequence[Atom], changes: Sequence[Atom], w: Atom, left: Atom, v: Atom
 ) -> tuple[Atom, Atom]:
     """dw and dV. With Y = (B V)⁻¹, both come from Y (dA V - dB V W)."""
     a, *b = pencil
@@ -76,25 +90,23 @@ def _perturbed(
     distances = el.select(unlike | tri.on_diagonal(v.shape), np.inf, el.absolute(gaps))
     tied = distances <= la.rounding(scale, la.sizes(v)[0])
     dual = _dual_basis(image, left, distances <= scale * la.epsilon(w) ** 0.25, tied)
-    spoil = el.select(infinite, np.nan, full(w.shape, 1, w.dtype))
+    spoil = la.nan_where(infinite, w)
     dw = la.column_products(dual, moved) * spoil
     gaps = el.select(la.by_row(infinite, v), -1, gaps)
     weights = el.select(tri.on_diagonal(v.shape), 0, la.reciprocal(gaps, tied))
     dv = la.product(v, la.product(la.adjoint(dual), moved) * weights)
     stretch = el.convert(el.real(la.column_products(v, dv)), v.dtype)
     dv = dv - la.scaled_columns(v, stretch)
-    if not b:
-        return dw, dv + la.scaled_columns(v, _turns_of_largest(v, dv))
-    # The phase of a pencil's complex vector is whatever the iteration leaves.
-    has_phase = el.not_equal(el.imag(w), 0) if is_real else full(w.shape, True, bool)
-    return dw, la.scaled_columns(dv, el.select(has_phase, np.nan, spoil))
+    if b:
+        return dw, la.scaled_columns(dv, spoil)
+    return dw, dv + la.scaled_columns(v, _turns_of_largest(v, dv))
 
 
 def _dual_basis(image: Atom, left: Atom, near: Atom, tied: Atom) -> Atom:
     """The columns of image⁻ᴴ, or NaN for an eigenvalue that lacks a full set of vectors.
 
-    A lone eigenvalue has its left vector, which is accurate whatever the others do. Within a
-    cluster, the left vectors are not orthogonal to each other's right ones, and the inverse is used.
+    A lone eigenvalue has its left vector, which is accurate whatever the others do. A cluster needs
+    the inverse, since its left vectors are not orthogonal to each other's right ones.
     """
 
     def any_in_column(flags: Atom) -> Atom:
@@ -105,9 +117,7 @@ def _dual_basis(image: Atom, left: Atom, near: Atom, tied: Atom) -> Atom:
     condition = la.largest(la.adjoint(inverse)) * la.largest(la.adjoint(image))
     defective = any_in_column(tied) & ~(condition < la.epsilon(image) ** -0.5)
     is_spoiled = Extremum((defective.ndim - 1,), largest=True)(defective)
-    spoil = el.select(
-        tri.to_each_entry(is_spoiled, image), np.nan, full(image.shape, 1, image.dtype)
-    )
+    spoil = la.nan_where(tri.to_each_entry(is_spoiled, image), image)
     return el.select(la.by_column(any_in_column(near), image), inverse * spoil, lone)
 
 

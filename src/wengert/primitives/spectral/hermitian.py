@@ -11,7 +11,7 @@ from wengert.primitives import elementwise as el
 from wengert.primitives import triangles as tri
 from wengert.primitives.buffers import Concatenate, flip, static
 from wengert.primitives.spectral import algebra as la
-from wengert.primitives.spectral.decomposition import Decomposition
+from wengert.primitives.spectral.decomposition import Decomposition, in_scipy
 from wengert.primitives.structure import or_zeros, zeros_like
 
 
@@ -63,9 +63,7 @@ class Eigh(_Hermitian):
             if self.wants(1):
                 return np.linalg.eigh(a, triangle)
             return np.linalg.eigvalsh(a, triangle), None
-        import scipy.linalg
-
-        found = scipy.linalg.eigh(
+        found = in_scipy("eigh")(
             a,
             lower=self.lower,
             eigvals_only=not self.wants(1),
@@ -73,7 +71,7 @@ class Eigh(_Hermitian):
             subset_by_index=self.subset and (self.subset[0], self.subset[-1]),
             driver=self.driver,
         )
-        return found if self.wants(1) else (found, None)  # type: ignore[no-any-return]
+        return tuple(found) if self.wants(1) else (found, None)
 
     def tangents(
         self, operands: Sequence[Atom], factors: Sequence[Atom], da: Atom
@@ -95,9 +93,7 @@ class EighTridiagonal(_Hermitian):
     problem_axes = 1
 
     def factors(self, d: Any, e: Any) -> Sequence[Any]:
-        import scipy.linalg
-
-        found = scipy.linalg.eigh_tridiagonal(
+        found = in_scipy("eigh_tridiagonal")(
             d,
             e,
             eigvals_only=not self.wants(1),
@@ -107,7 +103,7 @@ class EighTridiagonal(_Hermitian):
             tol=self.tolerance,
             lapack_driver=self.driver,
         )
-        return found if self.wants(1) else (found, None)  # type: ignore[no-any-return]
+        return tuple(found) if self.wants(1) else (found, None)
 
     def tangents(
         self, operands: Sequence[Atom], factors: Sequence[Atom], dd: Atom | None, de: Atom | None

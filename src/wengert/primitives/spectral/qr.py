@@ -14,8 +14,7 @@ from wengert.primitives.linear_maps import matrix_transpose
 from wengert.primitives.reductions import CumulativeSum
 from wengert.primitives.solves import solve
 from wengert.primitives.spectral import algebra as la
-from wengert.primitives.spectral.decomposition import Decomposition
-from wengert.primitives.structure import full
+from wengert.primitives.spectral.decomposition import Decomposition, in_scipy
 from wengert.primitives.substitution import divide_triangular
 
 
@@ -49,11 +48,9 @@ class Qr(Decomposition):
                 return None, np.linalg.qr(a, "r"), order
             q, r = np.linalg.qr(a, "complete" if self.complete else "reduced")
         else:
-            import scipy.linalg
-
             mode = "raw" if not self.wants(0) else "full" if self.complete else "economic"
             pivoting = self.driver == "geqp3"
-            q, r, *pivots = scipy.linalg.qr(a, mode=mode, pivoting=pivoting, check_finite=False)
+            q, r, *pivots = in_scipy("qr")(a, mode=mode, pivoting=pivoting, check_finite=False)
             order = pivots[0].astype(INT) if pivoting else order
         return q, r[..., : min(m, n), :], order
 
@@ -83,7 +80,7 @@ def thin_tangents(q: Atom, r: Atom, da: Atom) -> tuple[Atom, Atom]:
     # The last column of a real orthogonal matrix is fixed by the others, so it is no exception.
     regular = el.select(tri.on_diagonal(square.shape) & la.by_column(dependent, square), 1, square)
     lost = CumulativeSum(dependent.ndim - 1)(el.convert(dependent, INT)) > 0
-    spoil = el.select(lost, np.nan, full(lost.shape, 1, noise.dtype))
+    spoil = la.nan_where(lost, noise)
     x = divide_triangular(tri.columns(da, 0, k), regular, lower=False)
     inside = la.product(la.adjoint(q), x)
     turn = la.skew_from(la.scaled_columns(inside, spoil))

@@ -12,7 +12,7 @@ from wengert.primitives import triangles as tri
 from wengert.primitives.buffers import Concatenate
 from wengert.primitives.spectral import algebra as la
 from wengert.primitives.spectral.bidiagonal import Tridiagonalise
-from wengert.primitives.spectral.decomposition import Decomposition
+from wengert.primitives.spectral.decomposition import Decomposition, in_scipy
 from wengert.primitives.spectral.qr import Qr, completion_spin, thin_tangents
 
 
@@ -38,9 +38,7 @@ class Svd(Decomposition):
         if self.driver == "numpy":
             found = np.linalg.svd(a, self.complete, vectors)
         else:
-            import scipy.linalg
-
-            found = scipy.linalg.svd(
+            found = in_scipy("svd")(
                 a, self.complete, vectors, check_finite=False, lapack_driver=self.driver
             )
         return found if vectors else (None, found, None)
