@@ -6,9 +6,11 @@ import numpy as np
 import scipy.linalg as sl
 
 from primitive_rows.row import Operand, Row, array
-from wengert.primitives import banded
+from wengert.primitives import banded, schur
 from wengert.primitives import elementwise as el
+from wengert.primitives.riccati import Riccati
 from wengert.primitives.toeplitz import ToeplitzSolve
+from wengert.primitives.triangles import identity_like
 
 
 @dataclass(frozen=True)
@@ -73,7 +75,43 @@ def numpy_cholesky(band):
     return found
 
 
+@dataclass(frozen=True)
+class Turning(Operand):
+    """Eigenvalues near 1, of which the first two are a complex pair if the matrix is real."""
+
+    def draw(self, rng, row_dtype):
+        a = super().draw(rng, row_dtype) / 16 + np.eye(self.shape[-1], dtype=row_dtype)
+        a[..., 0, 1] += 1
+        a[..., 1, 0] -= 1
+        return a
+
+
+def emit_root(a):
+    t, u = schur.schur(a)
+    return schur.from_basis(u, schur.TriangularRoot()(t), u)
+
+
+def emit_riccati(a, b):
+    eye = identity_like(a)
+    return Riccati(discrete=False)(-a, b, eye, eye, b * 0.125)
+
+
 ROWS = [
+    Row("root", emit_root, sl.sqrtm, [[Turning((4, 4))]], "dD"),
+    Row(
+        "sylvester",
+        schur.sylvester,
+        sl.solve_sylvester,
+        [[Turning((3, 3)), Turning((2, 2)), array(3, 2)]],
+        "f",
+    ),
+    Row(
+        "riccati",
+        emit_riccati,
+        lambda a, b: sl.solve_continuous_are(-a, b, np.eye(2), np.eye(2), s=b / 8),
+        [[Turning((2, 2)), array(2, 2)]],
+        "d",
+    ),
     general_row(1, 1, [(6, 9)], "f"),
     general_row(2, 1, [(2, 4, 1)], "D"),
     general_row(5, 6, [(8, 2)], "d"),

@@ -1,0 +1,190 @@
+"""Functions of a square matrix: the exponential and its relatives, roots, logarithms and powers."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import scipy.linalg
+
+from wengert.ir import Atom
+from wengert.library.linalg import checked
+from wengert.library.linalg.checks import for_scipy, require_finite, require_square, stacked_alike
+from wengert.library.matrices.series import exponential, triangular_logarithm
+from wengert.library.operands import as_array, atom, inexact_dtype
+from wengert.library.preconditions import require
+from wengert.library.registry import implements
+from wengert.library.tracer import Unsupported, tracer
+from wengert.library.values import Array, Traced, concrete, new_array, new_scalar
+from wengert.primitives import elementwise as el
+from wengert.primitives.buffers import Concatenate, static
+from wengert.primitives.linear_maps import matmul
+from wengert.primitives.reductions import all_of, any_of
+from wengert.primitives.schur import TriangularRoot, from_basis, schur
+from wengert.primitives.solves import solve
+from wengert.primitives.structure import broadcast, zeros_like
+from wengert.primitives.triangles import columns, diagonal, rows, triangle
+
+
+def _square(a: Any, least: Any = np.float32) -> Atom:
+    """The argument in floating point, of at least some precision."""
+    a = as_array(a)
+    (x,) = for_scipy(as_array(a, np.result_type(inexact_dtype(a.dtype), least)))
+    require_square(x)
+    if not x.type.size:
+        raise Unsupported("the matrix is empty")
+    return x
+
+
+@implements(scipy.linalg.expm)
+def _expm(A: Any) -> Any:
+    a = as_array(A)
+    if a.size == 1 or a.shape[-2:] == (1, 1):
+        return np.exp(a if a.ndim > 1 else a.astype(np.result_type(a.dtype, float)).reshape(1, 1))
+    return new_array(exponential(_square(a)))
+
+
+@implements(scipy.linalg.expm_frechet)
+def _expm_frechet(
+    A: Any, E: Any, method: Any = None, compute_expm: Any = True, check_finite: Any = True
+) -> Any:
+    """exp([[A, E], [0, A]]) has the derivative along E in its corner."""
+    least = {None: float, "SPS": float, "blockEnlarge": np.float32}[method]
+    given = _square(A, least), _square(E, least)
+    a, e = stacked_alike(*for_scipy(*map(new_array, given), check_finite=check_finite))
+    if a.shape != e.shape:
+        raise ValueError("the matrices differ in shape")
+    n, axis = static(a.shape[-1]), a.ndim - 1
+    halves = Concatenate(axis)(a, e), Concatenate(axis)(zeros_like(a), a)
+    top = rows(exponential(Concatenate(axis - 1)(*halves)), 0, n)
+    derivative, value = new_array(columns(top, n, n)), columns(top, 0, n)
+    value = value if method == "blockEnlarge" else el.convert(value, given[0].dtype)
+    if not compute_expm:
+        return derivative
+    return (list if a.ndim > 2 else tuple)((new_array(value), derivative))
+
+
+def _circular(a: Atom) -> tuple[Atom, Atom]:
+    """The cosine and the sine."""
+    turned = el.convert(a, np.result_type(a.dtype, np.complex64)) * 1j
+    if not a.is_complex:
+        both = exponential(turned)
+        return el.real(both), el.imag(both)
+    even, odd = _hyperbolic(turned)
+    return even, odd * -1j
+
+
+def _hyperbolic(a: Atom) -> tuple[Atom, Atom]:
+    up, down = exponential(a), exponential(-a)
+    return (up + down) * 0.5, (up - down) * 0.5
+
+
+def _quotient(even: Atom, odd: Atom) -> Atom:
+    require_finite(True, even, odd)
+    return solve(even, odd, checked.regular_factors(even))
+
+
+def _trigonometric(
+    pair: Callable[[Atom], tuple[Atom, Atom]], choose: Callable[[Atom, Atom], Atom]
+) -> Callable[[Any], Array]:
+    return lambda A: new_array(choose(*pair(_square(A))))
+
+
+for _pair, _names in ((_circular, "cosm sinm tanm"), (_hyperbolic, "coshm sinhm tanhm")):
+    for _name, _choose in zip(_names.split(), (lambda c, s: c, lambda c, s: s, _quotient)):
+        implements(getattr(scipy.linalg, _name))(_trigonometric(_pair, _choose))
+
+
+def _is_usual(condition: Atom) -> bool:
+    """A guarded condition that is nearly always true. A loop is kept for as long as it is."""
+    if tracer().region is None:
+        return tracer().decide(condition)
+    return tracer().holds(condition, "the eigenvalues of a matrix are of the usual kind")
+
+
+def _is_paired(t: Atom) -> Atom:
+    """Which eigenvalues on the diagonal of a real Schur form are complex."""
+    below = new_array(el.not_equal(triangle(t, lower=True, strict=True), 0))
+    return atom(below.any(-1) | below.any(-2))
+
+
+def _schur_for_cut(a: Atom) -> tuple[Atom, Atom]:
+    """The Schur form, made complex if a real matrix has an eigenvalue on the negative axis."""
+    t, u = schur(a)
+    if not a.is_complex and not _is_usual(~any_of((diagonal(t) < 0) & ~_is_paired(t))):
+        t, u = schur(a, complex=True)
+    return t, u
+
+
+def _is_regular(t: Atom) -> Atom:
+    return all_of(el.not_equal(diagonal(t), 0) | _is_paired(t))
+
+
+@implements(scipy.linalg.sqrtm)
+def _sqrtm(A: Any) -> Array:
+    t, u = _schur_for_cut(_square(A))
+    return new_array(from_basis(u, TriangularRoot()(t), u))
+
+
+@implements(scipy.linalg.logm)
+def _logm(A: Any) -> Array:
+    a = _square(A, float)
+    require_finite(True, a)
+    t, u = _schur_for_cut(a)
+    require(new_scalar(_is_regular(t)), "the matrix is not singular")
+    return new_array(from_basis(u, triangular_logarithm(t), u))
+
+
+@implements(scipy.linalg.fractional_matrix_power)
+def _fractional_matrix_power(A: Any, t: Any) -> Any:
+    """exp(t log A). For a whole `t`, SciPy multiplies instead, which allows any matrix."""
+    a, power = _square(A, float), atom(t)
+    if power.ndim or power.is_complex:
+        raise Unsupported("the exponent is not a real number")
+    power = el.convert(power, float)
+    is_whole = el.equal(power, el.floor(power))
+    if not isinstance(t, Traced) and concrete(new_scalar(is_whole)):
+        return np.linalg.matrix_power(as_array(A), int(t))
+    form, u = schur(a)
+    is_positive = all_of((el.real_part(diagonal(form)) > 0) & ~_is_paired(form))
+    is_alike = _is_regular(form) if a.is_complex else is_positive  # Whether `t` is whole or not.
+    if as_array(A).dtype != a.dtype or not _is_usual(is_alike):
+        if tracer().decide(is_whole):
+            return _whole_power(A, a, power)
+        require_finite(True, a)
+        form, u = _schur_for_cut(a)
+        require(new_scalar(_is_regular(form)), "the matrix is not singular")
+        is_real = not form.is_complex and tracer().decide(is_positive)
+        dtype = a.dtype if is_real else np.dtype(complex)
+        return new_array(el.convert(_power(form, u, power), dtype))
+    return new_array(_power(form, u, power))
+
+
+def _power(t: Atom, u: Atom, power: Atom) -> Atom:
+    scaled = triangular_logarithm(t) * broadcast(el.convert(power, t.dtype), t.shape)
+    return from_basis(u, exponential(scaled), u)
+
+
+def _whole_power(given: Any, a: Atom, power: Atom) -> Any:
+    """A product, with SciPy's dtype. If the exponent is differentiated, the logarithm must exist."""
+    whole = el.stop_gradient(power) if tracer().is_active(power) else power
+    product = np.linalg.matrix_power(as_array(given), int(concrete(new_scalar(whole))))
+    if whole is power:
+        return product
+    t, u = _schur_for_cut(a)
+    if t.dtype != a.dtype or product.dtype.kind not in "fc":
+        raise Unsupported("the result has another dtype at any exponent nearby")
+    require(new_scalar(_is_regular(t)), "the matrix is not singular")
+    return product @ as_array(new_array(_power(t, u, power - whole)), product.dtype)
+
+
+@implements(scipy.linalg.signm)
+def _signm(A: Any) -> Array:
+    """A (A²)^(-1/2). The square of a triangular matrix keeps its small eigenvalues."""
+    a = _square(A)
+    require_finite(True, a)
+    t, u = schur(a)
+    parts = new_array(el.absolute(el.real_part(diagonal(t))))
+    sizes = abs(new_array(diagonal(t))).max(axis=-1, keepdims=True)
+    margin = 1e3 * np.finfo(a.dtype).eps * sizes
+    require(parts > margin, "no eigenvalue is on the imaginary axis")
+    return new_array(from_basis(u, solve(TriangularRoot()(matmul(t, t)), t), u))
