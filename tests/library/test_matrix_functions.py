@@ -28,7 +28,7 @@ def riccati(a, b, q, r):
 
 
 def general_riccati(a, b, q, e):
-    return sl.solve_discrete_are(a, b, symmetric(q), np.eye(2) + b.T @ b, e, 0.1 * b)
+    return sl.solve_discrete_are(a, b, symmetric(q), np.eye(2) + b.T @ b, e, 0.1 * np.sin(b))
 
 
 CASES = [
@@ -55,7 +55,7 @@ CASES = [
     Case(
         "general_riccati",
         general_riccati,
-        near(0.5 * EYE, 3, 3, dtype=complex),
+        near(0.2 * EYE, 3, 3, dtype=complex),
         normal(3, 2),
         near(2 * EYE, 3, 3),
         near(2 * EYE, 3, 3),
@@ -127,7 +127,7 @@ def test_a_whole_exponent():
 
 
 def test_the_logarithm_of_a_singular_matrix_has_no_derivative():
-    with pytest.raises(wg.TraceError, match="singular"), pytest.warns(Warning):
+    with pytest.raises(wg.TraceError, match="singular"):
         wg.grad(lambda a: sl.logm(a).sum())(np.diag([1.0, 0.0]))
 
 

@@ -86,8 +86,8 @@ class Turning(Operand):
         return a
 
 
-def emit_root(a):
-    t, u = schur.schur(a)
+def emit_root(a, decomposition=schur.schur):
+    t, u = decomposition(a)
     return schur.from_basis(u, schur.TriangularRoot()(t), u)
 
 
@@ -98,6 +98,13 @@ def emit_riccati(a, b):
 
 ROWS = [
     Row("root", emit_root, sl.sqrtm, [[Turning((4, 4))]], "dD"),
+    Row(
+        "complex_root",
+        lambda a: emit_root(a, schur.ComplexSchur().results),
+        lambda a: sl.sqrtm(a) + 0j,
+        [[Turning((3, 3))]],
+        "d",
+    ),
     Row(
         "sylvester",
         schur.sylvester,

@@ -24,40 +24,42 @@ from wengert.primitives.triangles import identity_like
 
 @dataclass(frozen=True)
 class Schur(Stacked):
-    """`a` to `(t, u)`, with a = u t uᴴ. Only for results that are the same in any basis `u`.
+    """`a` to `(t, u)`, with a = u t uᴴ. Only for results that are the same in any basis `u`."""
 
-    A real matrix may be made `complex`. Its real eigenvalues then stay exactly real, which decides
-    their side of a branch cut.
-    """
-
-    complex: bool = False
+    def result_dtype(self, given: np.dtype[Any]) -> np.dtype[Any]:
+        return given
 
     def result_types(self, *operands: Atom) -> Sequence[ArrayType]:
         (a,) = operands
-        return [ArrayType(a.shape, self._dtype(a.dtype))] * 2
-
-    def _dtype(self, given: np.dtype[Any]) -> np.dtype[Any]:
-        return np.result_type(given, np.complex64) if self.complex else given
+        return [ArrayType(a.shape, self.result_dtype(a.dtype))] * 2
 
     def evaluate_all(self, a: Any) -> Sequence[Any]:
         import scipy.linalg
 
+        dtype = self.result_dtype(a.dtype)
+
         def one(a: Any) -> Sequence[Any]:
             try:
                 t, u = scipy.linalg.schur(a)
-                return scipy.linalg.rsf2csf(t, u) if self.complex else (t, u)
+                return (t, u) if dtype == a.dtype else scipy.linalg.rsf2csf(t, u)
             except ValueError:  # It is not finite, or the iteration did not converge.
                 return np.nan, np.nan
 
-        return each_matrix(one, [a], [(a.shape[-2:], self._dtype(a.dtype))] * 2)
+        return each_matrix(one, [a], [(a.shape[-2:], dtype)] * 2)
 
     def jvp_all(self, op: Op, *tangents: Any) -> Sequence[Atom | None]:
         u = op.results[1]
         return matmul(adjoint(u), matmul(el.convert(tangents[0], u.dtype), u)), None
 
 
-def schur(a: Atom, complex: bool = False) -> Sequence[Atom]:
-    return Schur(complex and not a.is_complex).results(a)
+class ComplexSchur(Schur):
+    """For a real matrix. Its real eigenvalues stay exactly real, and so on one side of a cut."""
+
+    def result_dtype(self, given: np.dtype[Any]) -> np.dtype[Any]:
+        return np.result_type(given, np.complex64)
+
+
+schur = Schur().results
 
 
 @dataclass(frozen=True)
@@ -112,7 +114,7 @@ def _trsyl(a: Any, b: Any, c: Any, *flags: str) -> Any:
 
 
 def _root(t: Any) -> Any:
-    """Each block on the diagonal has its own root, and the columns above it a Sylvester equation."""
+    """Each diagonal block has its own root, and the columns above it a Sylvester equation."""
     root, start = np.zeros_like(t), 0
     while start < len(t):
         is_pair = start + 1 < len(t) and bool(abs(t[start + 1, start]) > 0)

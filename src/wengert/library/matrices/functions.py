@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 import scipy.linalg
 
-from wengert.ir import Atom
+from wengert.errors import TraceError
+from wengert.ir import Atom, current
 from wengert.library.linalg import checked
 from wengert.library.linalg.checks import for_scipy, require_finite, require_square, stacked_alike
 from wengert.library.matrices.series import exponential, triangular_logarithm
@@ -14,14 +15,14 @@ from wengert.library.operands import as_array, atom, inexact_dtype
 from wengert.library.preconditions import require
 from wengert.library.registry import implements
 from wengert.library.tracer import Unsupported, tracer
-from wengert.library.values import Array, Traced, concrete, new_array, new_scalar
+from wengert.library.values import Array, new_array, pin
 from wengert.primitives import elementwise as el
 from wengert.primitives.buffers import Concatenate, static
 from wengert.primitives.linear_maps import matmul
 from wengert.primitives.reductions import all_of, any_of
-from wengert.primitives.schur import TriangularRoot, from_basis, schur
+from wengert.primitives.schur import ComplexSchur, TriangularRoot, from_basis, schur
 from wengert.primitives.solves import solve
-from wengert.primitives.structure import broadcast, zeros_like
+from wengert.primitives.structure import broadcast, is_filled_with, zeros_like
 from wengert.primitives.triangles import columns, diagonal, rows, triangle
 
 
@@ -111,7 +112,7 @@ def _schur_for_cut(a: Atom) -> tuple[Atom, Atom]:
     """The Schur form, made complex if a real matrix has an eigenvalue on the negative axis."""
     t, u = schur(a)
     if not a.is_complex and not _is_usual(~any_of((diagonal(t) < 0) & ~_is_paired(t))):
-        t, u = schur(a, complex=True)
+        t, u = ComplexSchur().results(a)
     return t, u
 
 
@@ -119,62 +120,83 @@ def _is_regular(t: Atom) -> Atom:
     return all_of(el.not_equal(diagonal(t), 0) | _is_paired(t))
 
 
+def _schur_for_logarithm(a: Atom) -> tuple[Atom, Atom]:
+    require_finite(True, a)
+    t, u = _schur_for_cut(a)
+    if tracer().holds(_is_regular(t), "a matrix is not singular"):
+        return t, u
+    if not tracer().is_active(a):
+        raise Unsupported("the matrix is singular")
+    raise TraceError(
+        "cannot differentiate the logarithm or a fractional power of this matrix",
+        current.location,
+        cause="it is singular",
+        fix="add a small multiple of the identity to it",
+    )
+
+
+def _size(x: Atom, order: Any) -> Any:
+    return np.linalg.norm(new_array(el.stop_gradient(x)), order, axis=(-2, -1))
+
+
 @implements(scipy.linalg.sqrtm)
-def _sqrtm(A: Any) -> Array:
-    t, u = _schur_for_cut(_square(A))
-    return new_array(from_basis(u, TriangularRoot()(t), u))
+def _sqrtm(A: Any, disp: Any = True, blocksize: Any = None) -> Any:
+    """Without `disp`, an estimate of the rounding error comes too. `blocksize` is only a hint."""
+    t, u = _schur_for_cut(a := _square(A))
+    root = from_basis(u, TriangularRoot()(t), u)
+    if disp:
+        return new_array(root)
+    residual = matmul(root, root) - el.convert(a, root.dtype)
+    return new_array(root), _size(residual, "fro") ** 2 / _size(a, "fro")
 
 
 @implements(scipy.linalg.logm)
-def _logm(A: Any) -> Array:
-    a = _square(A, float)
-    require_finite(True, a)
-    t, u = _schur_for_cut(a)
-    require(new_scalar(_is_regular(t)), "the matrix is not singular")
-    return new_array(from_basis(u, triangular_logarithm(t), u))
+def _logm(A: Any, disp: Any = True) -> Any:
+    t, u = _schur_for_logarithm(a := _square(A, float))
+    logarithm = from_basis(u, triangular_logarithm(t), u)
+    if disp:
+        return new_array(logarithm)
+    residual = exponential(el.stop_gradient(logarithm)) - el.convert(a, logarithm.dtype)
+    return new_array(logarithm), _size(residual, 1) / _size(a, 1)
 
 
 @implements(scipy.linalg.fractional_matrix_power)
 def _fractional_matrix_power(A: Any, t: Any) -> Any:
-    """exp(t log A). For a whole `t`, SciPy multiplies instead, which allows any matrix."""
+    """exp(t log A). For a whole `t` SciPy multiplies, which allows any matrix, and any dtype."""
     a, power = _square(A, float), atom(t)
     if power.ndim or power.is_complex:
         raise Unsupported("the exponent is not a real number")
     power = el.convert(power, float)
     is_whole = el.equal(power, el.floor(power))
-    if not isinstance(t, Traced) and concrete(new_scalar(is_whole)):
-        return np.linalg.matrix_power(as_array(A), int(t))
-    form, u = schur(a)
-    is_positive = all_of((el.real_part(diagonal(form)) > 0) & ~_is_paired(form))
-    is_alike = _is_regular(form) if a.is_complex else is_positive  # Whether `t` is whole or not.
-    if as_array(A).dtype != a.dtype or not _is_usual(is_alike):
-        if tracer().decide(is_whole):
-            return _whole_power(A, a, power)
-        require_finite(True, a)
-        form, u = _schur_for_cut(a)
-        require(new_scalar(_is_regular(form)), "the matrix is not singular")
-        is_real = not form.is_complex and tracer().decide(is_positive)
-        dtype = a.dtype if is_real else np.dtype(complex)
-        return new_array(el.convert(_power(form, u, power), dtype))
-    return new_array(_power(form, u, power))
+    if is_filled_with(is_whole, True):
+        return _whole_power(A, a, power)
+    form, _ = schur(a)
+    if a.is_complex:
+        is_plain = _is_regular(form)
+    else:
+        is_plain = all_of((diagonal(form) > 0) & ~_is_paired(form))
+    keeps_dtype = _is_usual(is_plain)
+    if not (keeps_dtype and as_array(A).dtype == a.dtype) and not _is_usual(~is_whole):
+        return _whole_power(A, a, power)
+    return new_array(el.convert(_power(a, power), a.dtype if keeps_dtype else complex))
 
 
-def _power(t: Atom, u: Atom, power: Atom) -> Atom:
+def _power(a: Atom, power: Atom) -> Atom:
+    t, u = _schur_for_logarithm(a)
     scaled = triangular_logarithm(t) * broadcast(el.convert(power, t.dtype), t.shape)
     return from_basis(u, exponential(scaled), u)
 
 
 def _whole_power(given: Any, a: Atom, power: Atom) -> Any:
-    """A product, with SciPy's dtype. If the exponent is differentiated, the logarithm must exist."""
+    """A product. If the exponent is differentiated, the logarithm must exist too."""
     whole = el.stop_gradient(power) if tracer().is_active(power) else power
-    product = np.linalg.matrix_power(as_array(given), int(concrete(new_scalar(whole))))
+    product = np.linalg.matrix_power(as_array(given), int(pin(whole)))
     if whole is power:
         return product
-    t, u = _schur_for_cut(a)
-    if t.dtype != a.dtype or product.dtype.kind not in "fc":
+    rest = _power(a, power - whole)
+    if rest.dtype != a.dtype or product.dtype.kind not in "fc":
         raise Unsupported("the result has another dtype at any exponent nearby")
-    require(new_scalar(_is_regular(t)), "the matrix is not singular")
-    return product @ as_array(new_array(_power(t, u, power - whole)), product.dtype)
+    return product @ as_array(new_array(rest), product.dtype)
 
 
 @implements(scipy.linalg.signm)

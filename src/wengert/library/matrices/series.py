@@ -11,6 +11,9 @@ from collections.abc import Sequence
 import numpy as np
 
 from wengert.ir import INT, ArrayType, Atom, as_atom, build, emit
+from wengert.library.preconditions import require
+from wengert.library.tracer import tracer
+from wengert.library.values import new_scalar
 from wengert.primitives import elementwise as el
 from wengert.primitives.control import Loop, loop
 from wengert.primitives.linear_maps import matmul
@@ -24,7 +27,7 @@ from wengert.primitives.transcendental import exp2, log2
 # Within these norms, what the series leave out is below rounding.
 _EXPONENTIAL_RADIUS = 0.75
 _LOGARITHM_RADIUS = 0.45
-_MOST_ROOTS = 1100  # Each halves the logarithm, so no finite one needs more.
+_USUAL_STEPS = 64  # A loop with a bound need not be compiled for a single call.
 
 
 def _terms(x: Atom) -> int:
@@ -77,7 +80,11 @@ def exponential(a: Atom) -> Atom:
         weights = along(rows, is_one) + along(columns, is_one)
         return [matmul(f, f) + el.scale(f, weights), is_one]
 
-    f, is_one = loop(squarings, [start, broadcast(el.TRUE, a.shape[:-1])], square)
+    is_bounded = tracer().region is None and tracer().holds(
+        squarings <= _USUAL_STEPS, "the norm of a matrix is not enormous"
+    )
+    starts = [start, broadcast(el.TRUE, a.shape[:-1])]
+    f, is_one = loop(squarings, starts, square, _USUAL_STEPS if is_bounded else None)
     return f + eye * along(columns, is_one)
 
 
@@ -95,7 +102,9 @@ def triangular_logarithm(t: Atom) -> Atom:
 
     starts = [is_far(t - eye), t, t - eye, as_atom(0)]
     body = build([ArrayType((), INT), *(x.type for x in starts)], take_root)
-    _, r, excess, roots = emit(Loop(exits=True), [as_atom(_MOST_ROOTS), *starts], [body])
+    until_near = Loop(exits=True, most=_USUAL_STEPS)
+    stays_far, r, excess, roots = emit(until_near, [as_atom(_USUAL_STEPS), *starts], [body])
+    require(new_scalar(~stays_far), "the logarithm of a matrix is not enormous")
     w = solve(r + eye, excess)
     tail = _series(matmul(w, w), [1 / (2 * k + 3) for k in range(_terms(t))])
     return _times_power_of_two(w + matmul(w, tail), roots + 1)

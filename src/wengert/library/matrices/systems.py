@@ -84,7 +84,7 @@ def solve_banded(
 
 
 def _other_half(band: Atom, lower: bool) -> Atom:
-    """The upper half of a Hermitian band from the `lower`, or the reverse. Corner goes to corner."""
+    """The upper half of a Hermitian band from the `lower`, or the reverse, corner for corner."""
     n, width = map(static, band.shape[-2:])
     j, k = positions((n, width), 0), positions((n, width), 1)
     rows = el.remainder(j + k - (width - 1 if lower else 0), n)
