@@ -28,7 +28,7 @@ def riccati(a, b, q, r):
 
 
 def general_riccati(a, b, q, e):
-    return sl.solve_discrete_are(a, b, symmetric(q), np.eye(2) + b.T @ b, e, 0.1 * np.sin(b))
+    return sl.solve_discrete_are(a, b, symmetric(q), np.eye(2) + b.T @ b, e, 0.1 * b, False)
 
 
 CASES = [

@@ -20,9 +20,9 @@ from wengert.primitives.linear_maps import matmul
 from wengert.primitives.reductions import Extremum
 from wengert.primitives.schur import TriangularRoot
 from wengert.primitives.solves import solve
-from wengert.primitives.triangles import identity_like
 from wengert.primitives.structure import Sum, broadcast, kept_axes
 from wengert.primitives.transcendental import exp2, log2
+from wengert.primitives.triangles import identity_like
 
 # Within these norms, what the series leave out is below rounding.
 _EXPONENTIAL_RADIUS = 0.75
