@@ -1,5 +1,6 @@
 """The primitives behind `scipy.special`: SciPy gives each value, and a formula each derivative."""
 
+import operator
 from collections.abc import Callable, Sequence
 from functools import reduce
 from typing import Any
@@ -24,8 +25,16 @@ class Special(Elementwise):
 
     costly = True
 
-    def __init__(self, function_name: str, *slopes: Slope | None, output: int = 0) -> None:
-        self.function_name, self.slopes, self.output = function_name, slopes, output
+    def __init__(
+        self,
+        function_name: str,
+        *slopes: Slope | None,
+        output: int = 0,
+        caller: Callable[..., Any] = operator.call,
+    ) -> None:
+        """`caller(function, *operands)` makes the call, if the operands are not its arguments."""
+        self.function_name, self.slopes = function_name, slopes
+        self.output, self.caller = output, caller
         self.label = f"special.{function_name}.{output}"
 
     def result_type(self, *operands: Atom) -> ArrayType:
@@ -41,7 +50,7 @@ class Special(Elementwise):
         *parameters, last = values
         if not any(loop.startswith("DD") for loop in getattr(function, "types", ())):
             parameters = [x.real for x in parameters]
-        found = function(*parameters, last)
+        found = self.caller(function, *parameters, last)
         return np.asarray(found[self.output] if isinstance(found, tuple) else found, last.dtype)
 
     def jvp(self, op: Op, *tangents: Any, **_: Any) -> Atom:

@@ -4,6 +4,7 @@ Whatever the dtype, SciPy computes in double precision and then rounds. So do th
 """
 
 from collections.abc import Callable, Sequence
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -11,12 +12,16 @@ import scipy.special
 
 from wengert.ir import Atom
 from wengert.library.operands import as_array
+from wengert.library.registry import Rule, implements
 from wengert.library.ufuncs import Formula, elementwise
 from wengert.library.values import Array, Traced
 from wengert.primitives import elementwise as el
+from wengert.primitives import transcendental as tr
 from wengert.primitives.special import Slope, Special, stand_in
 
 Function = Callable[..., Atom]
+
+_without_slopes = cache(Special)  # One for each name, so that equal calls are shared.
 
 
 def in_double(operands: Sequence[Atom]) -> list[Atom]:
@@ -47,6 +52,11 @@ def define(name: str, formula: Formula) -> None:
         elementwise(ufunc, widened)
 
 
+def implements_if_present(name: str) -> Callable[[Rule], Rule]:
+    """`implements`, for a function that older versions of SciPy lack."""
+    return implements(*([getattr(scipy.special, name)] if hasattr(scipy.special, name) else []))
+
+
 def with_slopes(name: str, *slopes: Slope | None) -> Special:
     """A function whose derivative by each operand is `slope(y, *operands)`, or is refused."""
     function = Special(name, *slopes)
@@ -61,9 +71,9 @@ def with_results(name: str, *slopes: Sequence[Slope | None]) -> list[Special]:
     return results
 
 
-def value_of(name: str, *operands: Atom, output: int = 0) -> Atom:
+def value_of(name: str, *operands: Atom) -> Atom:
     """SciPy's value, as a constant."""
-    return Special(name, output=output)(*map(el.stop_gradient, operands))
+    return _without_slopes(name)(*map(el.stop_gradient, operands))
 
 
 def like(name: str, formula: Function) -> Function:
@@ -98,3 +108,12 @@ def inverse(name: str, forward: Special, equation: str) -> Special:
         return slope
 
     return with_slopes(name, *map(slope_by, given))
+
+
+def rescaled(frozen: Atom, exponent: Atom) -> Atom:
+    """f exp(exponent), from a value whose derivatives took the second factor to be constant.
+
+    That factor need not be holomorphic, which a slope would have to be.
+    """
+    change = el.convert(tr.exp(exponent - el.stop_gradient(exponent)), frozen.dtype)
+    return stand_in(frozen * change, frozen)

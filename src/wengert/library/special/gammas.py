@@ -71,14 +71,14 @@ def gamma(x: Atom) -> Atom:
 def digamma_gap(x: Atom, h: Atom) -> Atom:
     """ψ(x + h) - ψ(x), which does not cancel for large x."""
 
-    def asymptotic(x: Atom) -> Atom:
-        a, b = 1 / x, 1 / (x + h)
-        powers = 0.5 + (a + b) * (1 / 12 - (a * a + b * b) / 120)
-        return tr.log1p(h * a) + h * a * b * powers
+    def series(r: Atom) -> Atom:
+        return r * polynomial(r, [b / (2 * k) for k, b in enumerate(_BERNOULLI, 1)])
 
-    large = (x > 500) & (x + h > 500)
-    exact = digamma(x + h) - digamma(x)
-    return el.select(large, asymptotic(el.select(large, x, 1 + el.absolute(h))), exact)
+    large = (x > _SUMMED) & (x + h > _SUMMED)
+    start, step = el.select(large, x, 1), el.select(large, h, 0)
+    a, b = 1 / start, 1 / (start + step)
+    asymptotic = tr.log1p(step * a) + (step * a * b / 2 + (series(a * a) - series(b * b)))
+    return el.select(large, asymptotic, digamma(x + h) - digamma(x))
 
 
 def _rgamma_slope(y: Atom, x: Atom) -> Atom:
