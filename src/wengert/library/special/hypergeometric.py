@@ -4,11 +4,20 @@ Each derivative is a member of the same family with shifted parameters, so no po
 """
 
 from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+import scipy.special
 
 from wengert.ir import INT, Atom
+from wengert.library.operands import as_array
+from wengert.library.registry import ALWAYS, RULES
 from wengert.library.special.definitions import define, with_slopes
 from wengert.library.special.formulas import constant
 from wengert.library.special.gammas import binom
+from wengert.library.tracer import tracer
+from wengert.library.values import concrete
 from wengert.primitives import elementwise as el
 from wengert.primitives.special import Special
 
@@ -111,3 +120,21 @@ define("eval_sh_chebyt", lambda n, x: _chebyt(n, 2 * x - 1))
 define("eval_sh_chebyu", lambda n, x: _chebyu(n, 2 * x - 1))
 define("eval_sh_legendre", lambda n, x: legendre(n, 2 * x - 1))
 define("eval_sh_jacobi", _shifted_jacobi)
+
+
+def _polynomial_object(constructor: Callable[..., Any], *args: Any, **options: Any) -> Any:
+    """What `legendre(n)` and the like return, made now so that its call can be followed."""
+    made = constructor(*concrete(args), **{key: concrete(x) for key, x in options.items()})
+    fields = {key: as_array(x) if type(x) is np.ndarray else x for key, x in vars(made).items()}
+    copy = tracer().new_object(type(made))
+    vars(copy).update(fields)  # Not by assignment: a property forbids one of them.
+    return copy
+
+
+for _name in (
+    "legendre chebyt chebyu chebyc chebys jacobi laguerre genlaguerre hermite hermitenorm "
+    "gegenbauer sh_legendre sh_chebyt sh_chebyu sh_jacobi"
+).split():
+    _constructor = getattr(scipy.special, _name)
+    RULES[_constructor] = partial(_polynomial_object, _constructor)
+    ALWAYS.add(_constructor)
