@@ -23,16 +23,22 @@ from wengert.operators.derivatives import (
 from wengert.operators.explanation import explain
 from wengert.operators.mapping import vmap
 from wengert.operators.preparation import jit, prepare
+from wengert.rules.attaching import frule, non_differentiable, rrule
+from wengert.rules.checking import check_grads
+from wengert.rules.forms import Thunk
 
 __version__ = "0.1.0"
 
 __all__ = [
     "RetraceWarning",
     "SignatureError",
+    "Thunk",
     "TraceError",
+    "check_grads",
     "checkpoint",
     "derivative",
     "explain",
+    "frule",
     "grad",
     "grad_and_hvp",
     "hessian",
@@ -41,9 +47,11 @@ __all__ = [
     "jit",
     "jvp",
     "linearize",
+    "non_differentiable",
     "prepare",
     "pullback",
     "pushforward",
+    "rrule",
     "stop_gradient",
     "value_and_derivative",
     "value_and_grad",

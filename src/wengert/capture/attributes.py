@@ -7,7 +7,7 @@ import functools
 import types
 from typing import TYPE_CHECKING, Any, NoReturn
 
-from wengert.capture import kinds, opaque, prelude_library
+from wengert.capture import attached, kinds, opaque, prelude_library
 from wengert.capture.bytecode import LAZY_IMPORT, MISSING
 from wengert.capture.iteration import Cursor, Iteration, Range, length_and_items
 from wengert.errors import TraceError
@@ -115,7 +115,9 @@ def get(ev: Evaluator, thing: Any, name: str) -> Any:
     if isinstance(thing, type):
         return _of_class(ev, thing, name)
     if ev.is_foreign(thing):
-        if callable(getattr(kinds.type_of(thing), name, None)):
+        if callable(method := getattr(kinds.type_of(thing), name, None)):
+            if bound := attached.method_of(ev, thing, method):
+                return bound
             return functools.partial(Method(name), thing)
         label = f"the attribute {name}"
         return opaque.call(ev, getattr, [thing, name], {}, opaque.Nature.QUERY, label)

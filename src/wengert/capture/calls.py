@@ -19,6 +19,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from wengert.capture import (
+    attached,
     attributes,
     comparisons,
     containers,
@@ -68,6 +69,14 @@ _GETTERS = (operator.itemgetter, operator.attrgetter, operator.methodcaller)
 
 
 def dispatch(
+    ev: Evaluator, function: Any, args: Sequence[Any], kwargs: dict[str, Any], discards: bool
+) -> Any:
+    if attachment := attached.find(ev, function):
+        return attachment.call(ev, function, args, kwargs)
+    return dispatch_plainly(ev, function, args, kwargs, discards)
+
+
+def dispatch_plainly(
     ev: Evaluator, function: Any, args: Sequence[Any], kwargs: dict[str, Any], discards: bool
 ) -> Any:
     kind = type(function)
@@ -139,6 +148,9 @@ def _bound(
     if isinstance(receiver, Iteration):
         return method(*args, **kwargs)
     if ev.is_foreign(receiver) or _is_generator(type(receiver)):
+        unbound = getattr(method, "__func__", None)
+        if unbound is not None and attached.find(ev, unbound):
+            return ev.call(unbound, [receiver, *args], kwargs, discards)
         return _method(ev, Method(name), [receiver, *args], kwargs, discards)
     if isinstance(method, types.MethodType):
         return ev.call(method.__func__, [receiver, *args], kwargs, discards)

@@ -5,7 +5,8 @@ from __future__ import annotations
 import sys
 import threading
 import warnings
-from collections.abc import Callable, Iterator, Sequence
+import weakref
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import astuple, dataclass, replace
 from typing import Any
@@ -13,6 +14,7 @@ from typing import Any
 import numpy as np
 
 from wengert.backends.choice import Backend, Executable
+from wengert.capture import attached
 from wengert.capture.evaluator import DEEPEST_CALL, Evaluator
 from wengert.capture.export import Exporter
 from wengert.capture.guards import Guard, Source
@@ -46,6 +48,7 @@ class Variant:
     first_call: tuple[Sequence[Any], Sequence[Any]] | None  # The inputs and objects traced on.
     is_reusable: bool
     raises: BaseException | None
+    called: set[Hashable]
 
     def run(self, inputs: Sequence[Any], objects: Sequence[Any], journal: Journal) -> Any:
         journal.objects = objects
@@ -71,6 +74,11 @@ class Captures:
         self.hints = Hints()
         self.retraces = 0
         self.written_paths: set[str] = set()
+        _all_captures.add(self)
+
+    def forget_callers_of(self, kind: Hashable) -> None:
+        self.variants = [variant for variant in self.variants if kind not in variant.called]
+        self.quickest = self.variants[0] if self.variants and self.variants[0].quick else None
 
     def prepare(self, function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> None:
         """Capture and compile, with no effect on the world."""
@@ -239,12 +247,24 @@ class Captures:
             first_call=(heap.inputs.examples, evaluator.journal.objects),
             is_reusable=is_reusable,
             raises=raises,
+            called=evaluator.called,
         )
         if raises is not None and evaluator.is_preparing and not calls_python:
             raises.args = tuple(x for x in raises.args if evaluator.is_plain(x))
         elif raises is not None and evaluator.is_preparing:
             raise Deferred
         return variant
+
+
+_all_captures: weakref.WeakSet[Captures] = weakref.WeakSet()
+
+
+def _forget_callers_of(kind: Hashable) -> None:
+    for captures in list(_all_captures):
+        captures.forget_callers_of(kind)
+
+
+attached.WATCHERS.append(_forget_callers_of)
 
 
 class _Doubtful(BaseException):

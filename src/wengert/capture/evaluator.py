@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import sys
 import types
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -16,6 +16,7 @@ from wengert.capture import (
     kinds,
     loops,
 )
+from wengert.capture.attached import Attachment
 from wengert.capture.frames import RESULT, Frame, frame_for
 from wengert.capture.generators import Generator
 from wengert.capture.heap import constant_array
@@ -38,6 +39,10 @@ class Evaluator(Session):
         self.generators: list[Generator] = []  # Those that may have something to clean up.
         self.handling: BaseException | None = None
         self.world: dict[str, Any] = {"token": 0}  # Orders and taints what objects may remember.
+        self.called: set[Hashable] = set()  # The kinds of function, as `attached` has them.
+        self.attachments: dict[Hashable, Attachment] = {}  # Those that the function itself made.
+        self.open_rules: dict[Hashable, int] = {}  # How many derivatives remain inside each.
+        self.is_vouched = False  # A user's rule answers for the code that is running.
         self.looked_into: set[int] = set()  # Library objects whose fields a rule has read,
         self.touched: set[int] = set()  # and those that an opaque call may have changed.
         self.library_call = ""  # The outermost library function that is being interpreted.

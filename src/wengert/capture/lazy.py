@@ -16,6 +16,10 @@ if TYPE_CHECKING:
     from wengert.capture.session import Session
 
 
+class NeedsPlaceholder(BaseException):
+    """Python needs the value of a direction that a rule is being traced on, and it has none."""
+
+
 class Values:
     def __init__(self, session: Session, root: Scope) -> None:
         self.session, self.root = session, root
@@ -50,6 +54,8 @@ class Values:
                     params.add(y)
                 else:
                     pending += [(y, True), *((z, False) for z in y.op.inputs())]
+        if not params.isdisjoint(self.session.placeholders):
+            raise NeedsPlaceholder
         for region in reversed(self.session.regions()):
             here = {op for op in region.scope.ops if op.effect == Effect.WORLD}
             if params & region.params or any(y.op in here for y in order):

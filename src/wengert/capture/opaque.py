@@ -209,7 +209,7 @@ def _escapes(
     ):
         return True
     owner = kinds.type_of(args[0]) if isinstance(function, Method) else function
-    is_unfamiliar = not _is_familiar(owner)  # It may hold pointers to anything.
+    is_unfamiliar = not (evaluator.is_vouched or _is_familiar(owner))  # It may point to anything.
     return nature is Nature.UNKNOWN and (has_containers or evaluator.has_escaped or is_unfamiliar)
 
 

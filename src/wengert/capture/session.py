@@ -16,6 +16,7 @@ from wengert.ir import Atom, Const, Extent, Op, Scope, Var, current
 from wengert.library.views import Storage
 from wengert.primitives import elementwise as el
 from wengert.primitives.effects import Opaque, Remedy, check
+from wengert.primitives.ruled import Use
 
 
 @dataclass(frozen=True)
@@ -38,6 +39,8 @@ class Session:
         self.notes: dict[Site, str] = {}  # What became of each loop and branch, for `explain`.
         self.classes: dict[int, type] = {}  # Those that the function itself defined.
         self.differentiated: set[Atom] = set()
+        self.uses: list[Use] = []  # Of each derivative that is being taken, outermost first.
+        self.placeholders: set[Atom] = set()
         self._constant: set[Atom] = set()
         self.has_speculated = False  # An arm was traced that this call may not take.
         self.has_widened = False
@@ -131,7 +134,11 @@ class Session:
         in_regions = set().union(*(region.params for region in self.regions()))
         while pending and self.differentiated:
             y = pending.pop()
-            if y in self.differentiated or (y in in_regions and y.is_inexact):
+            if (
+                y in self.differentiated
+                or y in self.placeholders
+                or (y in in_regions and y.is_inexact)
+            ):
                 return True
             if isinstance(y, Var) and y.op and y not in seen and y not in self._constant:
                 seen.add(y)

@@ -21,16 +21,24 @@ from wengert.operators.base import Captured, Operator, Recipe
 from wengert.operators.recording import Recording, apply_linear, pull
 from wengert.operators.signatures import parts_of, with_parts
 from wengert.primitives import elementwise as el
+from wengert.primitives.ruled import Use
 from wengert.transforms.reverse import transpose
 
 Value = TypeVar("Value")
 
 
-def _record(ev: Evaluator, function: Any, primals: Sequence[Any], has_aux: bool) -> Recording:
+def _record(
+    ev: Evaluator, function: Any, primals: Sequence[Any], has_aux: bool, use: Use
+) -> Recording:
     if not primals:
         raise TypeError("there must be at least one primal argument")
     return Recording(
-        ev, lambda given: ev.call(function, given), primals, tuple(range(len(primals))), has_aux
+        ev,
+        lambda given: ev.call(function, given),
+        primals,
+        tuple(range(len(primals))),
+        has_aux,
+        use,
     )
 
 
@@ -46,7 +54,7 @@ class _Jvp(Recipe):
                 "jvp takes a tuple of primals and a tuple of tangents, one for each argument"
             )
         primals, tangents = ev.heap.contents(args[0]), trees.snapshot(ev, args[1])
-        recording = _record(ev, function, primals, self.has_aux)
+        recording = _record(ev, function, primals, self.has_aux, Use.PUSH)
         pushed = recording.like_y(recording.push(recording.x.match(ev, tangents, "tangents")))
         return (recording.value, pushed, recording.aux)[: 2 + self.has_aux]
 
@@ -101,8 +109,9 @@ class _Linearize(Recipe):
     def apply(
         self, ev: Evaluator, function: Any, args: Sequence[Any], kwargs: dict[str, Any]
     ) -> Any:
-        recording = _record(ev, function, args, self.has_aux)
-        block = recording.adjoint()
+        use = Use.ANY if self.is_pushed else Use.PULL
+        recording = _record(ev, function, args, self.has_aux, use)
+        block = recording.adjoint(use)
         lengths = {n for x in block.free for n in x.shape if isinstance(n, Var)}
         extents: dict[Atom, Atom] = {n: Const(fixed_extent(n), n.dtype) for n in lengths}
         adjoint = _Adjoint(block, block.free, extents, recording.x, recording.y, self.is_pushed)

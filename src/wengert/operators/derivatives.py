@@ -13,6 +13,7 @@ from wengert.ir import Atom
 from wengert.operators import jacobians, trees
 from wengert.operators.base import Operator, Recipe, constructs, signature_of_call
 from wengert.operators.recording import Argnums, Function, Recording, positions, pull
+from wengert.primitives.ruled import Use
 from wengert.primitives.structure import full
 
 AnyFunction = Callable[..., Any]
@@ -92,7 +93,7 @@ def _make_positional(
 def _value_and_gradient(
     ev: Evaluator, function: Function, args: Sequence[Any], argnums: Argnums, has_aux: bool = False
 ) -> tuple[Any, Any]:
-    recording = Recording(ev, function, args, argnums, has_aux)
+    recording = Recording(ev, function, args, argnums, has_aux, Use.PULL)
     y = recording.y.type
     if y is None or y.shape or y.dtype.kind == "c":
         is_pair = issubclass(recording.y.kind, tuple) and len(recording.value) == 2
@@ -114,7 +115,7 @@ def _recorded_gradient(
     def gradient_and_value(given: Sequence[Any]) -> Results:
         return _value_and_gradient(ev, function, given, argnums)[::-1]
 
-    return Recording(ev, gradient_and_value, args, argnums, has_aux=True)
+    return Recording(ev, gradient_and_value, args, argnums, True, Use.PUSH)
 
 
 @dataclass(frozen=True)
@@ -138,7 +139,8 @@ class _Jacobian(_Derivative):
             raise ValueError(f"mode must be 'auto', 'forward' or 'reverse', not {self.mode!r}")
 
     def compute(self, ev: Evaluator, function: Function, args: list[Any], _: Any) -> Results:
-        recording = Recording(ev, function, args, self.argnums)
+        use = {"forward": Use.PUSH, "reverse": Use.PULL, "auto": Use.ANY}[self.mode]
+        recording = Recording(ev, function, args, self.argnums, use=use)
         return recording.value, jacobians.jacobian(recording, self.mode)
 
 
@@ -164,7 +166,7 @@ class _ByScalar(_Derivative):
                 value = function(given)
                 return trees.snapshot(ev, value), trees.snapshot(ev, value)
             lower = functools.partial(nth_and_value, order - 1)
-            recording = Recording(ev, lower, given, 0, has_aux=True)
+            recording = Recording(ev, lower, given, 0, True, Use.PUSH)
             (t,) = recording.inputs
             if t.is_complex:
                 return jacobians.jacobian(recording, "forward", dtype_of_result=True), recording.aux
@@ -188,7 +190,7 @@ class _Product(_Derivative):
 
 class _Pushforward(_Product):
     def record(self, ev: Evaluator, function: Function, args: list[Any]) -> Recording:
-        return Recording(ev, function, args, self.argnums)
+        return Recording(ev, function, args, self.argnums, use=Use.PUSH)
 
     def compute(self, ev: Evaluator, function: Function, args: list[Any], v: Any) -> Results:
         recording = self.record(ev, function, args)
@@ -203,7 +205,7 @@ class _Hvp(_Pushforward):
 
 class _Pullback(_Product):
     def compute(self, ev: Evaluator, function: Function, args: list[Any], w: Any) -> Results:
-        recording = Recording(ev, function, args, self.argnums)
+        recording = Recording(ev, function, args, self.argnums, use=Use.PULL)
         pulled = pull(ev, recording.adjoint(), *self.directions(ev, recording.y, w))
         return recording.value, recording.like_x(pulled)
 

@@ -15,6 +15,7 @@ from wengert.primitives import elementwise as el
 from wengert.primitives.buffers import slice_along, static
 from wengert.primitives.effects import fail_unless
 from wengert.primitives.reductions import Extremum, any_of
+from wengert.primitives.ruled import Use
 from wengert.primitives.structure import broadcast, positions, reshape, transpose
 
 
@@ -114,6 +115,8 @@ def jacobian(recording: Recording, mode: str, dtype_of_result: bool = False) -> 
     """Shaped like `y`, with something shaped like `x` at each leaf."""
     xs, ys = recording.x.types, recording.y.types
     is_forward = mode == "forward" or (mode == "auto" and _dimension(xs) <= _dimension(ys))
+    if mode == "auto" and not recording.allows(Use.PUSH if is_forward else Use.PULL):
+        is_forward = not is_forward
     blocks = _by_columns(recording) if is_forward else _by_rows(recording)
 
     def typed(block: Atom, x: ArrayType, y: ArrayType) -> Atom:

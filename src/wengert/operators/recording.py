@@ -6,10 +6,11 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 from wengert.capture.evaluator import Evaluator
-from wengert.ir import Atom, Block, Op, Scope, Var, append, current, inline
+from wengert.ir import Atom, Block, Op, Scope, Var, append, current, inline, walk
 from wengert.operators import trees
 from wengert.primitives import elementwise as el
 from wengert.primitives.effects import WatchNan
+from wengert.primitives.ruled import Ruled, Use
 from wengert.transforms.batch import batch
 from wengert.transforms.forward import jvp
 from wengert.transforms.reverse import transpose
@@ -47,7 +48,9 @@ class Recording:
         args: Sequence[Any],
         argnums: Argnums,
         has_aux: bool = False,
+        use: Use = Use.ANY,
     ) -> None:
+        """`use` tells which of a user's rules will be wanted."""
         self.ev = ev
         args, found = list(args), []
         self.inputs: list[Atom] = []
@@ -67,7 +70,11 @@ class Recording:
         ev.differentiated.update(self.inputs)
 
         start = len(current.scope.ops)
-        result, self.aux = function(args), None
+        outer, ev.uses = ev.uses, [*ev.uses, use]
+        try:
+            result, self.aux = function(args), None
+        finally:
+            ev.uses = outer
         if has_aux:
             parts = trees.children(ev, result) if isinstance(result, tuple | list) else None
             if parts is None or len(parts) != 2:
@@ -83,14 +90,19 @@ class Recording:
         self.outputs = [trees.inexact(leaf) for leaf in leaves]
         self._ops = ev.take_since(start)
 
-    def _linearised(self) -> tuple[list[Op], list[Var], list[Atom]]:
+    def allows(self, use: Use) -> bool:
+        """Whether every rule of the user's serves this mode."""
+        rules = (op.primitive for op in walk(self._ops) if isinstance(op.primitive, Ruled))
+        return all(isinstance(rule.maps[use], Block) for rule in rules)
+
+    def _linearised(self, use: Use) -> tuple[list[Op], list[Var], list[Atom]]:
         seeds = [Var(x.type) for x in self.inputs]
-        ops, tangents = jvp(self._ops, dict(zip(self.inputs, seeds)), self.outputs)
+        ops, tangents = jvp(self._ops, dict(zip(self.inputs, seeds)), self.outputs, use)
         return ops, seeds, tangents
 
     def push(self, directions: Sequence[Atom], size: int | None = None) -> list[Atom]:
         """`J v`. With `size`, for that many directions along a leading axis."""
-        ops, seeds, tangents = self._linearised()
+        ops, seeds, tangents = self._linearised(Use.PUSH)
         return _apply(self.ev, ops, seeds, tangents, directions, size)
 
     def like_x(self, leaves: Iterable[Any]) -> Any:
@@ -99,9 +111,9 @@ class Recording:
     def like_y(self, leaves: Iterable[Any]) -> Any:
         return self.y.build(self.ev, iter(leaves))
 
-    def adjoint(self) -> Block:
+    def adjoint(self, use: Use = Use.PULL) -> Block:
         """The transpose of the Jacobian, for `pull`."""
-        return transpose(*self._linearised(), self.ev.hints.memory)
+        return transpose(*self._linearised(use), self.ev.hints.memory)
 
 
 def _apply(

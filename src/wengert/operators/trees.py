@@ -38,11 +38,16 @@ def children(ev: Evaluator, node: Any) -> dict[Any, Any] | None:
 
 
 def assemble(ev: Evaluator, kind: type, parts: dict[Any, Any]) -> Any:
+    made = assembled(kind, parts)
+    return made if isinstance(made, tuple) else ev.heap.new_instance(made)
+
+
+def assembled(kind: type, parts: dict[Any, Any]) -> Any:
     """A container of these parts. No `__init__` runs: it might check or change them."""
     if issubclass(kind, tuple):
         return kinds.rebuilt_tuple(kind, parts.values())
     base: Any = next(cls for cls in kind.__mro__ if kinds.is_compiled(cls))
-    made = ev.heap.new_instance(base.__new__(kind))
+    made = base.__new__(kind)
     if isinstance(made, list):
         list.extend(made, parts.values())
     elif isinstance(made, dict):
@@ -275,7 +280,7 @@ def snapshot(ev: Evaluator, value: Any) -> Any:
     return map_leaves(ev, copied, value)
 
 
-def with_leaves(ev: Evaluator, value: Any, leaves: Iterator[Any]) -> Any:
+def with_leaves(ev: Evaluator, value: Any, leaves: Iterator[Any], in_record: bool = False) -> Any:
     """A copy of a tree, with other leaves in place of those that `flatten` finds."""
     successors: dict[int, Any] = {}
 
@@ -293,4 +298,4 @@ def with_leaves(ev: Evaluator, value: Any, leaves: Iterator[Any]) -> Any:
         """A constant, unless it is a field's own array, as in `self.both = [self.a, self.b]`."""
         return successors[id(leaf)] if id(leaf) in successors else copied(leaf)
 
-    return replaced(value, False)
+    return replaced(value, in_record)

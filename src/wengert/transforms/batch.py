@@ -1,6 +1,7 @@
 """Batching: one program that does the work of many, on values with a leading axis."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from wengert.ir import (
     ArrayType,
@@ -11,15 +12,20 @@ from wengert.ir import (
     Scope,
     Var,
     append,
+    build,
     copy_ops,
     current,
+    define,
     emit,
+    inline,
     located,
 )
 from wengert.primitives.buffers import read_row, write_row
 from wengert.primitives.control import Loop, loop
 from wengert.primitives.effects import Check, Frozen, Remedy, check
+from wengert.primitives.elementwise import identity
 from wengert.primitives.reductions import all_of, any_of
+from wengert.primitives.ruled import Ruled
 from wengert.primitives.structure import empty, with_batch_axis
 from wengert.transforms.dataflow import deciders, mark_dependents
 
@@ -71,12 +77,40 @@ class _Batcher:
             check(all_of(operands[0]), primitive.remedy, primitive.claim, error)
         elif isinstance(primitive, Frozen):
             emit(primitive, [operands[0], any_of(operands[1])])
+        elif isinstance(primitive, Ruled):
+            self._ruled(op, primitive)
         elif results := primitive.batch_all(
             operands, [x in self.batches for x in op.operands], self.size
         ):
             self.batches.update(zip(op.results, results))
         else:
             self._one_by_one(op)
+
+    def _ruled(self, op: Op, primitive: Ruled) -> None:
+        """The rule's maps are batched too."""
+        values, arguments, others, residuals = primitive.split(op.operands)
+        size, given = self.size, [self.batches.get(x, x) for x in (*others, *residuals)]
+
+        def batched(block: Block) -> Block:
+            def body(*params: Atom) -> list[Atom]:
+                stand_ins = [Var(x.type) for x in block.params]
+                inputs: dict[Atom, Atom] = dict(zip(stand_ins, params))
+                for stand_in, x in zip(stand_ins, residuals):
+                    if x not in self.batches:
+                        define(stand_in, identity, inputs.pop(stand_in))
+                with Scope() as scope:
+                    results = inline(block, stand_ins)
+                return batch(scope.ops, inputs, results, size)
+
+            directions = block.params[len(residuals) :]
+            types = [ArrayType((size, *x.shape), x.dtype) for x in directions]
+            return build([*(x.type for x in given[len(others) :]), *types], body)
+
+        if not all(x.type.is_static for x in residuals):
+            return self._one_by_one(op)
+        maps = {use: batched(x) if isinstance(x, Block) else x for use, x in primitive.maps.items()}
+        operands = [*self.with_axis([*values, *arguments]), *given]
+        self.batches.update(zip(op.results, emit(replace(primitive, maps=maps), operands)))
 
     def _one_by_one(self, op: Op) -> None:
         if op.effect == Effect.WORLD:

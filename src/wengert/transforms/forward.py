@@ -8,16 +8,18 @@ from wengert.errors import TraceError
 from wengert.ir import ArrayType, Atom, Op, Scope, Var, append, walk
 from wengert.primitives.effects import Frozen, Opaque, Underivable, fail_unless
 from wengert.primitives.elementwise import stop_gradient
+from wengert.primitives.ruled import Ruled, Use
 from wengert.primitives.structure import is_filled_with
 from wengert.transforms.companions import Companions
 from wengert.transforms.dataflow import mark_dependents, mark_needed
 
 
 def jvp(
-    ops: Sequence[Op], seeds: dict[Atom, Atom], outputs: Sequence[Atom]
+    ops: Sequence[Op], seeds: dict[Atom, Atom], outputs: Sequence[Atom], use: Use = Use.ANY
 ) -> tuple[list[Op], list[Atom]]:
     """`ops` interleaved with their tangents, and the tangents of `outputs`."""
     tangents = _Tangents(mark_dependents(ops, set(seeds), _flow), seeds)
+    tangents.use = use
     with Scope() as scope:
         tangents.run(ops)
         results = [tangents.or_zero(y) for y in outputs]
@@ -42,6 +44,7 @@ def _flow(op: Op, marked: set[Atom]) -> Iterable[Var]:
 
 
 class _Tangents(Companions):
+    use: Use
     refusal: TraceError  # That of the latest opaque call.
 
     def companion_type(self, x: Atom) -> ArrayType:
@@ -58,11 +61,15 @@ class _Tangents(Companions):
             return
         results = [y for y in op.results if y in self.marked]
         tainted = [t for x, t in zip(op.operands, companions) if t and not x.is_inexact]
-        if results and (tainted or isinstance(primitive, Opaque)):
+        if isinstance(primitive, Ruled):
+            self._note(op, primitive.tangents(op, companions, self.use))
+        elif results and (tainted or isinstance(primitive, Opaque)):
             self._refuse(op, results, [t for t in companions if t], tainted)
         elif results:
-            tangents = zip(op.results, primitive.jvp_all(op, *companions))
-            self.of.update((y, t) for y, t in tangents if t is not None)
+            self._note(op, primitive.jvp_all(op, *companions))
+
+    def _note(self, op: Op, tangents: Sequence[Atom | None]) -> None:
+        self.of.update((y, t) for y, t in zip(op.results, tangents) if t is not None)
 
     def _refuse(self, op: Op, results: list[Var], given: list[Atom], tainted: list[Atom]) -> None:
         if isinstance(op.primitive, Opaque):

@@ -1,0 +1,1 @@
+"""Users' own rules: attaching them, tracing them, and checking them against differences."""
