@@ -55,3 +55,8 @@ def stored(thing: Any, name: str) -> Any:
         return tracer().field(thing, name)
     except AttributeError as error:
         raise Unsupported(str(error)) from error
+
+
+def squeezed(x: Any) -> Any:
+    """A result as the multivariate distributions give it."""
+    return finished(np.squeeze(as_array(x)))

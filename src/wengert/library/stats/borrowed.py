@@ -43,9 +43,9 @@ class Borrowed:
         dist = self.dist
         if type(dist) in STOCK:
             # One that the user holds is a black box. A copy that only a library holds is not.
-            if dist.name not in _TWINS:
-                _TWINS[dist.name] = copy.copy(dist)
-            dist = tracer().call(_twin, [dist.name])
+            if (key := type(dist).__name__) not in _TWINS:
+                _TWINS[key] = copy.copy(STOCK[type(dist)][0])
+            dist = tracer().call(_twin, [key])
         return stored(dist, name)
 
     def _entrywise(self, function: Any, *points: Any, **options: Any) -> tuple[Any, Any]:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from scipy.stats import rv_continuous, rv_discrete
 
-from wengert.library.stats.arguments import constant, doubles, is_any_active, real_array, stored
+from wengert.library.stats.arguments import constant, doubles, is_any_active, real_array, require, stored
 from wengert.library.stats.borrowed import STOCK, Borrowed, overrides
 from wengert.library.stats.family import FAMILIES, Family, Formula, completed
 from wengert.library.tracer import Unsupported, tracer
@@ -25,12 +25,14 @@ def _setting(dist: Any, name: str) -> Any:
 
 def parameter_names(dist: Any) -> list[str]:
     """The shape parameters, `loc`, and `scale` if there is one."""
+    if not isinstance(dist, rv_continuous | rv_discrete):
+        raise Unsupported("the distribution was made by code that has no rule")
     is_stock = any(
         (dist.a, dist.b, dist.shapes) == (stock.a, stock.b, stock.shapes)
         for stock in STOCK.get(type(dist), ())
     )
-    is_users = not any(cls.__module__.startswith("scipy.") for cls in [type(dist)])
-    if not (is_stock or (is_users and isinstance(dist, rv_continuous | rv_discrete))):
+    is_users = not type(dist).__module__.startswith("scipy.")
+    if not (is_stock or is_users) or overrides(dist, "_nonzero"):
         raise Unsupported("it has no rule for this kind of distribution")
     if not np.isnan(dist.badvalue if is_stock else concrete(stored(dist, "badvalue"))):
         raise Unsupported("`badvalue` is not NaN")
@@ -80,9 +82,7 @@ class Distribution:
         """A point at which the formulas are finite, to stand in for those outside the support."""
         lower, upper = constant(self.lower), constant(self.upper)
         step = 0 if self.is_discrete else np.minimum((upper - lower) / 2, 1)
-        from_above = np.minimum(upper - step, 0)
-        from_below = np.where(lower < -1, np.maximum(from_above, lower + step), lower + step)
-        return from_below
+        return np.where(lower == -np.inf, np.minimum(upper - 1, 0), lower + step)
 
     def leave_to_scipy_unless_active(self, *points: Any) -> None:
         """With nothing to differentiate, SciPy's own formulas are best run by SciPy."""
@@ -123,7 +123,8 @@ class Distribution:
         """The distribution function of a class that defines only its density."""
         if not self.is_discrete:
             raise Unsupported("SciPy integrates the density numerically")
-        first = self.interior()
+        first = constant(self.lower)
+        require(np.isfinite(first), "the support has a least point")
         terms = np.where(np.isnan(x), 0, constant(x) - first)
         steps = np.arange(concrete(np.max(terms, initial=0).astype(int)) + 1.0)
         points = first + steps.reshape(-1, *[1] * np.ndim(x))
@@ -140,7 +141,15 @@ class Distribution:
         return self._inverted(name, q)
 
     def _inverted(self, name: str, q: Any) -> Any:
-        raise Unsupported("no formula")
+        """SciPy's root is a constant. Newton's steps from it give the derivatives, to order 7."""
+        held = [constant(x) for x in (q, *self.shapes)]
+        x = root = tracer().without_rule(getattr(rv_continuous, name), [self.dist, *held], {}, "")
+        if not is_any_active([q, *self.shapes]):
+            return root
+        tail, sign = ("cdf", 1) if name == "ppf" else ("sf", -1)
+        for _ in range(3):
+            x = x - sign * (self.tail(tail, x) - q) / self.density(False, x)
+        return root + (x - constant(x))
 
     def _underflowed(self, name: str, y: Any) -> Any:
         """Where SciPy takes the logarithm of a number that has underflowed, the value is -inf."""

@@ -47,28 +47,36 @@ class Product:
         return Product(self.exponent + other.exponent, self.powers + other.powers)
 
     def value(self) -> Any:
-        if not self.powers:
-            return np.exp(self.exponent)
-        total, vanishing = self.exponent, 1.0
+        return _joined(*self._split()) if self.powers else np.exp(self.exponent)
+
+    def product_along_rows(self, log_coefficient: Any) -> Any:
+        vanishing, log_rest = self._split()
+        return _joined(np.prod(vanishing, -1), np.sum(log_rest, -1) + log_coefficient)
+
+    def _split(self) -> tuple[Any, Any]:
+        """The powers of 0, and the logarithm of the other factors."""
+        vanishing, log_rest = 1.0, self.exponent
         for factor in self.powers:
             is_zero = factor.base == 0
-            total = total + factor.log_unless(is_zero)
             vanishing = vanishing * np.where(is_zero, factor.base, 1.0) ** factor.exponent
-        # A huge coefficient may stand beside a factor of 0.
-        return vanishing * np.exp(np.where(total > _LOG_HUGE, _LOG_HUGE, total))
+            log_rest = log_rest + factor.log_unless(is_zero)
+        return vanishing, log_rest
 
     def log(self) -> Any:
         return sum((factor.log() for factor in self.powers), self.exponent)
 
     def log_with_flat_edges(self) -> Any:
         """The same value. Where a base of 0 makes it infinite, it is constant, as it is beyond."""
-        total = self.exponent
-        for factor in self.powers:
-            total = total + factor.log_unless(factor.base == 0)
+        _, total = self._split()
         for factor in self.powers:
             is_pole = (factor.base == 0) & (factor.exponent != 0) & ~np.isnan(total)
             total = np.where(is_pole, np.where(factor.exponent > 0, -np.inf, np.inf), total)
         return total
+
+
+def _joined(vanishing: Any, log_rest: Any) -> Any:
+    """A huge coefficient may stand beside a factor of 0, and must not overflow."""
+    return vanishing * np.exp(np.where(log_rest > _LOG_HUGE, _LOG_HUGE, log_rest))
 
 
 def exp(exponent: Any) -> Product:

@@ -49,6 +49,8 @@ def _frozen_rule(method: Any, name: str) -> Callable[..., Any]:
     signature = inspect.signature(method)
 
     def rule(frozen: Any, /, *args: Any, **kwargs: Any) -> Any:
+        if not isinstance(frozen, _CONTINUOUS | _DISCRETE):
+            raise Unsupported("the distribution was made by code that has no rule")
         given = signature.bind(frozen, *args, **kwargs)
         given.apply_defaults()
         _, *values = given.arguments.items()
@@ -92,8 +94,7 @@ def _rvs(dist: Any, /, *args: Any, random_state: Any = None, **kwargs: Any) -> A
     is_monotone = not overrides(dist, "_rvs") or isinstance(dist, type(scipy.stats.lognorm))
     follows_shapes = is_monotone and is_any_active(shapes)
     held = [constant(x) for x in shapes] if follows_shapes else shapes
-    standard = np.zeros(np.broadcast_shapes(loc.shape, scale.shape))
-    options = {"loc": tracer().call(np.zeros, [standard.shape]), "size": size}
+    options = {"loc": np.zeros_like(constant(loc + scale), float), "size": size}
     options["random_state"] = random_state
     z = tracer().without_rule(rv_continuous.rvs, [dist, *held], options, _REJECTS)
     if follows_shapes:  # The draw stays at the same quantile as they change.
