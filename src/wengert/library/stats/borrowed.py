@@ -4,6 +4,7 @@ They are the methods that SciPy documents for subclasses: `_pdf`, `_cdf`, `_argc
 """
 
 import copy
+import sys
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
@@ -12,6 +13,7 @@ import numpy as np
 import scipy.stats
 from scipy.stats import rv_continuous, rv_discrete
 
+from wengert.library.registry import interpreted
 from wengert.library.stats.arguments import doubles, real_array, stored
 from wengert.library.stats.family import Formula
 from wengert.library.tracer import Unsupported, tracer
@@ -110,6 +112,18 @@ class Borrowed:
             tracer().call(partial, [_for_each, self._method("_entropy")])
         )
         return restore(found)
+
+
+def _apply_where(
+    cond: Any, args: Any, f1: Any, f2: Any = None, *, fill_value: Any = None, xp: Any = None
+) -> Any:
+    """SciPy's way to keep a formula from the entries that it does not suit."""
+    arrays = args if isinstance(args, tuple) else (args,)
+    return np.where(cond, f1(*arrays), fill_value if f2 is None else f2(*arrays))
+
+
+if _real := getattr(sys.modules.get("scipy._lib.array_api_extra"), "apply_where", None):
+    interpreted(_real)(_apply_where)
 
 
 def _for_each(function: Callable[..., Any], *vectors: Any) -> Any:

@@ -77,7 +77,10 @@ def _rvs(dist: Any, mean: Any = None, cov: Any = 1, size: Any = 1, random_state:
 def _freeze_normal(dist: Any, mean: Any = None, cov: Any = 1, allow_singular: Any = False) -> Any:
     centre, _ = _centre_and_spread(mean, cov, allow_singular)
     parameters = {"mean": centre, "cov": cov, "allow_singular": allow_singular}
-    return stand_in(dist, _FROZEN_NORMAL, parameters, mean=centre, dim=centre.size)
+    fields = {"mean": centre, "dim": centre.size}
+    if not spreads.is_covariance(cov):
+        fields["cov"] = spreads.as_matrix(1 if cov is None else cov, centre.size)
+    return stand_in(dist, _FROZEN_NORMAL, parameters, **fields)
 
 
 def _student_density(x: Any, centre: Any, spread: Spread, df: Any) -> Any:

@@ -64,7 +64,7 @@ def _frozen_rule(method: Any, name: str) -> Callable[..., Any]:
 
 _METHODS = (
     "pdf", "logpdf", "pmf", "logpmf", "cdf", "logcdf", "sf", "logsf", "ppf", "isf", "median",
-    "interval", "mean", "var", "std", "stats", "entropy", "rvs",
+    "interval", "mean", "var", "std", "stats", "entropy", "support", "rvs",
 )  # fmt: skip
 for _cls in (_CONTINUOUS, _DISCRETE):
     for _name in _METHODS:

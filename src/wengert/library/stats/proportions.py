@@ -28,6 +28,12 @@ _FROZEN_MULTINOMIAL: Any = type(scipy.stats.multinomial(1, [0.5, 0.5]))
 _FROZEN_COMPOUND: Any = type(scipy.stats.dirichlet_multinomial([1, 1], 1))
 
 
+def _rounded(y: Any, *arguments: Any) -> Any:
+    """In single precision if all the arguments are."""
+    is_single = all(real_array(x).dtype == np.float32 for x in arguments)
+    return y.astype(np.float32) if is_single else y
+
+
 def _concentrations(alpha: Any) -> Any:
     alpha = doubles(alpha)
     if alpha.ndim != 1:
@@ -53,13 +59,13 @@ def _dirichlet(x: Any, alpha: Any) -> tuple[Any, Product]:
 @implements(_DIRICHLET.logpdf)
 def _dirichlet_logpdf(dist: Any, x: Any, alpha: Any) -> Any:
     log_factor, parts = _dirichlet(x, alpha)
-    return squeezed(log_factor + np.sum(parts.log_with_flat_edges(), -1))
+    return squeezed(_rounded(log_factor + np.sum(parts.log_with_flat_edges(), -1), x, alpha))
 
 
 @implements(_DIRICHLET.pdf)
 def _dirichlet_pdf(dist: Any, x: Any, alpha: Any) -> Any:
     log_factor, parts = _dirichlet(x, alpha)
-    return squeezed(parts.product_along_rows(log_factor))
+    return squeezed(_rounded(parts.product_along_rows(log_factor), x, alpha))
 
 
 def _last_is_replaced() -> bool:
@@ -111,6 +117,7 @@ def _multinomial_pmf(dist: Any, x: Any, n: Any, p: Any) -> Any:
 
 @implements(_COMPOUND.logpmf)
 def _compound_logpmf(dist: Any, x: Any, alpha: Any, n: Any) -> Any:
+    given = x, alpha, n
     x, alpha = np.broadcast_arrays(doubles(x), doubles(alpha))
     n, total = doubles(n), np.sum(alpha, -1)
     for counts in (x, n):
@@ -119,7 +126,7 @@ def _compound_logpmf(dist: Any, x: Any, alpha: Any, n: Any) -> Any:
     x, n = np.floor(x), np.floor(n)
     parts = np.sum(gammaln(x + alpha) - gammaln(alpha) - gammaln(x + 1), -1)
     y = gammaln(total) + gammaln(n + 1) - gammaln(n + total) + parts
-    return finished(np.where(np.sum(x, -1) == n, y, -np.inf))
+    return finished(_rounded(np.where(np.sum(x, -1) == n, y, -np.inf), *given))
 
 
 @implements(_COMPOUND.pmf)

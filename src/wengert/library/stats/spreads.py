@@ -48,6 +48,11 @@ def from_factor(factor: Any) -> Spread:
     return Spread(whiten, log_det_of_square(factor), len(factor))
 
 
+def as_matrix(cov: Any, dim: int) -> Any:
+    cov = doubles(cov)
+    return cov if cov.ndim == 2 else np.diag(np.broadcast_to(cov, (dim,)))
+
+
 def from_array(cov: Any, dim: int, allow_singular: Any) -> Spread:
     """One variance for every coordinate, a vector of them, or a matrix."""
     cov = doubles(cov)
@@ -59,7 +64,7 @@ def from_array(cov: Any, dim: int, allow_singular: Any) -> Spread:
         variances = np.broadcast_to(cov, (dim,))
         if holds(variances > _NEGLIGIBLE * np.max(variances), "no variance is negligible"):
             return Spread(lambda x: x / np.sqrt(variances), np.sum(np.log(variances)), dim)
-        cov = np.diag(variances)
+        cov = as_matrix(cov, dim)
     elif holds(_is_clearly_regular(constant(cov)), "a covariance is far from singular"):
         return from_factor(np.linalg.cholesky(cov))
     require(np.isfinite(cov), "a covariance is finite")

@@ -12,7 +12,7 @@ import numpy as np
 from scipy.stats import rv_continuous, rv_discrete
 
 from wengert.library.registry import RULES
-from wengert.library.stats.arguments import doubles, finished, require
+from wengert.library.stats.arguments import doubles, finished, is_any_active, require
 from wengert.library.stats.distribution import Distribution, bound, parameter_names
 from wengert.library.tracer import Unsupported
 
@@ -48,6 +48,12 @@ def _ends(d: Distribution) -> tuple[Any, ...]:
         np.where(np.isinf(end), end, np.where(np.isinf(end), 0.0, end) * d.scale + d.loc) * d.unit
         for end in map(doubles, (d.lower, d.upper))
     )
+
+
+def _support(d: Distribution) -> tuple[Any, ...]:
+    if d.is_discrete or not is_any_active([*d.shapes, d.loc, d.scale]):
+        raise Unsupported("it has a rule for a continuous distribution that is differentiated only")
+    return _ends(d)
 
 
 def _quantile(name: str, d: Distribution, q: Any) -> Any:
@@ -120,6 +126,7 @@ def _register() -> None:
             "std": _rule(lambda d: np.sqrt(_moment("v", d)), []),
             "entropy": _rule(_entropy, []),
             "stats": _stats,
+            "support": _rule(_support, []),
         }
         RULES.update((getattr(cls, name), rule) for name, rule in rules.items())
     rules = {
