@@ -13,8 +13,10 @@ import numpy as np
 import scipy.stats
 from scipy.stats import rv_continuous, rv_discrete
 
+from wengert.errors import TraceError
+from wengert.ir import current
 from wengert.library.registry import interpreted
-from wengert.library.stats.arguments import doubles, real_array, stored
+from wengert.library.stats.arguments import doubles, holds, is_any_active, real_array, stored
 from wengert.library.stats.family import Formula
 from wengert.library.tracer import Unsupported, tracer
 
@@ -23,6 +25,8 @@ STOCK: dict[type, list[Any]] = {}  # SciPy's own distributions, by class.
 for _name, _dist in vars(scipy.stats).items():
     if isinstance(_dist, rv_continuous | rv_discrete) and _name not in _UNUSUAL:
         STOCK.setdefault(type(_dist), []).append(_dist)
+# These switch to a formula without a shape parameter when it is near 0, and so lose its slope.
+_SWITCHES = {"kappa4": 0.0, "pearson3": 1.6e-5, "tukeylambda": 1e-4}
 _TWINS: dict[str, Any] = {}
 
 
@@ -52,11 +56,23 @@ class Borrowed:
 
     def _entrywise(self, function: Any, *points: Any, **options: Any) -> tuple[Any, Any]:
         """The result on vectors of one length, as SciPy passes them, and the way back from those."""
+        self._refuse_at_switch()
         arrays = np.broadcast_arrays(*points, *self.shapes)
         shape = np.shape(arrays[0]) if arrays else ()
         found = tracer().call(function, [np.ravel(x).copy() for x in arrays], options)
         size = int(np.prod(shape))
         return found, lambda y: np.reshape(np.broadcast_to(doubles(y), (size,)), shape)
+
+    def _refuse_at_switch(self) -> None:
+        width = _SWITCHES.get(self.dist.name) if type(self.dist) in STOCK else None
+        for shape in self.shapes if width is not None else ():
+            if is_any_active([shape]) and not holds(~(np.abs(shape) <= width), "a shape is not 0"):
+                raise TraceError(
+                    f"cannot differentiate scipy.stats.{self.dist.name} by a shape parameter of 0",
+                    current.location,
+                    cause="SciPy switches there to a formula that does not depend on it",
+                    fix="start from a small value, such as 0.01",
+                )
 
     def valid(self) -> Any:
         if not overrides(self.dist, "_argcheck"):

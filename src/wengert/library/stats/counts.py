@@ -108,6 +108,6 @@ def _skellam(mu1: Any, mu2: Any) -> Family:
     def density(k: Any) -> Product:
         root1, root2 = np.sqrt(mu1), np.sqrt(mu2)
         bessel = special.ive(np.abs(np.floor(k)), 2 * root1 * root2)
-        return exp(k * np.log(root1 / root2) - (root1 - root2) ** 2 + np.log(bessel))
+        return power(bessel, 1) * exp(k * np.log(root1 / root2) - (root1 - root2) ** 2)
 
     return Family(density=density, mean=lambda: mu1 - mu2, var=lambda: mu1 + mu2)

@@ -8,9 +8,16 @@ from typing import Any
 import numpy as np
 from scipy.stats import rv_continuous, rv_discrete
 
-from wengert.library.stats.arguments import constant, doubles, is_any_active, real_array, require, stored
+from wengert.library.stats.arguments import (
+    constant,
+    doubles,
+    is_any_active,
+    real_array,
+    require,
+    stored,
+)
 from wengert.library.stats.borrowed import STOCK, Borrowed, overrides
-from wengert.library.stats.family import FAMILIES, Family, Formula, completed
+from wengert.library.stats.family import FAMILIES, Family, completed
 from wengert.library.tracer import Unsupported, tracer
 from wengert.library.values import concrete
 

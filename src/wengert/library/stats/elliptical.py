@@ -125,7 +125,11 @@ def _matrix_parameters(mean: Any, rowcov: Any, colcov: Any) -> tuple[Any, Spread
     shape = [len(cov) if cov.ndim else 1 for cov in (rowcov, colcov)]
     centre = doubles(np.zeros(shape) if mean is None else mean)
     rows, columns = centre.shape
-    return centre, spreads.from_array(rowcov, rows, False), spreads.from_array(colcov, columns, False)
+    return (
+        centre,
+        spreads.from_array(rowcov, rows, False),
+        spreads.from_array(colcov, columns, False),
+    )
 
 
 def _matrix_density(x: Any, centre: Any, of_rows: Spread, of_columns: Spread) -> Any:

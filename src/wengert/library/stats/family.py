@@ -65,9 +65,7 @@ def _log_of(tail: Formula, rest: Formula) -> Formula:
     def formula(x: Any) -> Any:
         share = tail(x)
         is_small = share < 0.5
-        return either(
-            is_small, np.where(is_small, share, -rest(x)), (np.log, 1.0), (np.log1p, 0.0)
-        )
+        return either(is_small, np.where(is_small, share, -rest(x)), (np.log, 1.0), (np.log1p, 0.0))
 
     return formula
 

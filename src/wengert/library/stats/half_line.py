@@ -9,7 +9,14 @@ from scipy.special import betaln, gammaln, log_ndtr
 
 from wengert.library.stats.factors import Product, exp, power
 from wengert.library.stats.family import Family, family, mirrored, warped
-from wengert.library.stats.limits import LOG_ROOT_2PI, expm1_over, log1mexp, log1p_over, log_i0e
+from wengert.library.stats.limits import (
+    LOG_ROOT_2PI,
+    expm1_over,
+    log1mexp,
+    log1p_over,
+    log_i0e,
+    overflowing,
+)
 
 
 @family("expon")
@@ -79,11 +86,12 @@ def _lomax(c: Any) -> Family:
 
 @family("gompertz")
 def _gompertz(c: Any) -> Family:
+    hazard = overflowing(lambda x: c * np.expm1(x))
     return warped(
         exponential(),
-        lambda x: c * np.expm1(x),
+        hazard,
         lambda h: np.log1p(h / c),
-        density=lambda x: exp(np.log(c) + x - c * np.expm1(x)),
+        density=lambda x: exp(np.log(c) + x - hazard(x)),
     )
 
 
@@ -181,6 +189,7 @@ def _beta_prime(a: Any, b: Any) -> Family:
         sf=lambda x: special.betainc(b, a, 1 / (1 + x)),
         ppf=lambda q: ppf(q, a, b),
         isf=lambda q: 1 / ppf(q, b, a),
+        is_open=True,
     )
 
 

@@ -52,6 +52,17 @@ def _beta(a: Any, b: Any) -> Family:
     )
 
 
+@family("powerlaw")
+def _power_law(a: Any) -> Family:
+    return Family(
+        density=lambda x: power(x, np.where((x == 0) & (a < 1), 1.0, a - 1)) * exp(np.log(a)),
+        logcdf=lambda x: a * np.log(x),
+        sf=lambda x: -np.expm1(a * np.log(x)),
+        ppf=lambda q: q ** (1 / a),
+        isf=lambda q: (1 - q) ** (1 / a),
+    )
+
+
 @family("triang")
 def _triangular(c: Any) -> Family:
     def side(is_rising: Any, x: Any) -> Any:
@@ -85,7 +96,9 @@ def _truncated_normal(a: Any, b: Any) -> Family:
 
     def log_share(part: Any, rest: Any) -> Any:
         is_most = part > rest
-        return np.where(is_most, log1mexp(np.where(is_most, rest - log_mass, -1.0)), part - log_mass)
+        return np.where(
+            is_most, log1mexp(np.where(is_most, rest - log_mass, -1.0)), part - log_mass
+        )
 
     def quantile(log_below: Any, log_above: Any) -> Any:
         """From whichever tail of the whole normal distribution is the smaller."""

@@ -9,6 +9,7 @@ from scipy.special import gammaln, i0, i0e, log_ndtr, zeta
 
 LOG_ROOT_2PI = 0.5 * math.log(2 * math.pi)
 
+_LOG_LARGEST = 709.78
 _NEAR = 0.03
 _ORDERS = range(14)
 
@@ -21,6 +22,11 @@ def either(condition: Any, x: Any, *choices: tuple[Callable[[Any], Any], Any]) -
         first(np.where(condition, x, for_first)),
         second(np.where(condition, for_second, x)),
     )
+
+
+def overflowing(growth: Callable[[Any], Any]) -> Callable[[Any], Any]:
+    """A function that grows as exp(x), made constant where it is infinite."""
+    return lambda x: np.where(x > _LOG_LARGEST, np.inf, growth(np.where(x > _LOG_LARGEST, 0.0, x)))
 
 
 def _series(coefficients: Sequence[float]) -> Callable[[Any], Any]:

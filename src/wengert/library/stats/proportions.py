@@ -100,7 +100,11 @@ def _multinomial(x: Any, n: Any, p: Any) -> tuple[Any, Product, Any]:
     is_impossible = np.any((x != np.trunc(x)) | (x < 0), -1) | (np.sum(x, -1) != n)
     counts = np.where(is_impossible[..., None], 0.0, np.trunc(x))
     log_orders = gammaln(n + 1) - np.sum(gammaln(counts + 1), -1)
-    return log_orders + np.where(is_invalid, np.nan, 0.0), power(p, counts), is_impossible & ~is_invalid
+    return (
+        log_orders + np.where(is_invalid, np.nan, 0.0),
+        power(p, counts),
+        is_impossible & ~is_invalid,
+    )
 
 
 @implements(_MULTINOMIAL.logpmf)

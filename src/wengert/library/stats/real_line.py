@@ -17,7 +17,10 @@ from wengert.library.stats.limits import (
     log1p_over,
     log_gamma_remainder,
     log_half_step,
+    overflowing,
 )
+
+_growth = overflowing(np.exp)
 
 
 def log_phi(x: Any) -> Any:
@@ -101,19 +104,30 @@ def _logistic() -> Family:
     )
 
 
+@family("genlogistic")
+def _generalised_logistic(c: Any) -> Family:
+    return Family(
+        density=lambda x: exp(np.log(c) + c * log_expit(x) + log_expit(-x)),
+        logcdf=lambda x: c * log_expit(x),
+        sf=lambda x: -np.expm1(c * log_expit(x)),
+        ppf=lambda q: -np.log(np.expm1(-np.log(q) / c)),
+        isf=lambda q: -np.log(np.expm1(-np.log1p(-q) / c)),
+    )
+
+
 @family("fisk")
 def _log_logistic(c: Any) -> Family:
     def density(x: Any) -> Product:
-        survival = either(x == 0, x, (lambda u: -np.log1p(u**c), 0.0), (standard.logsf, 1.0))
+        near, far = lambda u: -np.log1p(u**c), lambda u: log_expit(-c * np.log(u))
+        survival = either(x < 1, x, (near, 0.5), (far, 1.0))
         return power(x, c - 1) * exp(np.log(c) + 2 * survival)
 
-    standard: Any = warped(_logistic(), lambda x: c * np.log(x), lambda y: np.exp(y / c))
-    return standard._replace(density=density)  # type: ignore[no-any-return]
+    return warped(_logistic(), lambda x: c * np.log(x), lambda y: np.exp(y / c), density=density)
 
 
 @family("gumbel_l")
 def _gumbel_of_minima() -> Family:
-    return warped(exponential(), np.exp, np.log, density=lambda x: exp(x - np.exp(x)))
+    return warped(exponential(), _growth, np.log, density=lambda x: exp(x - _growth(x)))
 
 
 @family("gumbel_r")
@@ -126,7 +140,7 @@ def _generalised_extreme(c: Any) -> Family:
     def density(x: Any) -> Product:
         at_end = c * x >= 1
         y = log1p_over(-c, np.where(at_end, 0.0, x))
-        inside = exp(np.where(at_end, 0.0, (c - 1) * y - np.exp(-y)))
+        inside = exp(np.where(at_end, 0.0, (c - 1) * y - _growth(-y)))
         return inside * power(np.where(at_end, 0.0, 1.0), np.where(c == 1, 0.0, 1.0))
 
     def log_gamma_slope() -> Any:

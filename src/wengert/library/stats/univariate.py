@@ -25,7 +25,7 @@ def _density(is_log: bool, d: Distribution, x: Any) -> Any:
         outside = outside | (np.floor(z) < z)
     y = d.density(is_log, np.where(outside, d.interior(), z))
     if not d.is_discrete:
-        y = y - np.log(doubles(d.scale)) if is_log else y / d.scale
+        y = y - np.log(doubles(d.scale)) * d.unit if is_log else y / (d.scale * d.unit)
     return np.where(outside, -np.inf if is_log else 0.0, y)
 
 
@@ -38,7 +38,7 @@ def _tail(name: str, d: Distribution, x: Any) -> Any:
     if d.is_discrete:
         below = (z < d.lower) | (z == -np.inf)
         z = np.floor(z) * d.unit
-    y = d.tail(name, np.where(below | above, d.interior(), z))
+    y = d.tail(name, np.where(below | above, d.interior(), z)) * d.unit
     return np.where(above, _ENDS[name][1], np.where(below, _ENDS[name][0], y))
 
 
