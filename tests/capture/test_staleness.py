@@ -263,3 +263,18 @@ def test_a_cache_keyed_by_the_input_is_refused(key):
     f(X)
     with pytest.raises(wg.TraceError):
         wg.grad(f)(X)
+
+
+def test_callable_objects_of_one_class_keep_their_own_rules():
+    import scipy.fft
+
+    def jacobian_of(transform):
+        return wg.jacobian(lambda x: transform(x).real)(np.ones(3))
+
+    for transform in (scipy.fft.fft, scipy.fft.ifft):
+        np.testing.assert_allclose(jacobian_of(transform), transform(np.eye(3)).real)
+
+
+def test_the_shape_of_an_opaque_result_is_checked_even_if_its_contents_are_unused():
+    g = wg.prepare(lambda x, y: len(np.setxor1d(x, y)) * x.sum(), np.ones(3), np.ones(3))
+    assert g(np.arange(3.0), np.ones(3)) == 6

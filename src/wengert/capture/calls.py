@@ -91,11 +91,14 @@ def dispatch_plainly(
     if capture := getattr(kind, "__capture__", None):
         return capture(function, ev, *args, **kwargs)
     if _is_in_tables(function):
-        if handler := BUILTINS.get(function):
+        rule, handler = registry.rule_for(function), BUILTINS.get(function)
+        if rule or handler:
+            ev.heap.pin_identity(function)  # Decorated functions share their code, or their class.
+        if handler:
             return handler(ev, *args, **kwargs)
         if function in NATIVE:
             return ev.heap.born(function(*args, **kwargs))
-        if registry.rule_for(function):
+        if rule:
             return by_rule(ev, function, args, kwargs)
     if isinstance(function, types.MethodDescriptorType | types.WrapperDescriptorType) and args:
         return _descriptor(ev, function, args, kwargs, discards)
@@ -332,7 +335,9 @@ def numerical(
         # It is from `np.frompyfunc`, and hides a Python function that may read anything.
         return escape.call(ev, function, args, kwargs, opaque.refusal_for(label))
     is_impure = _IMPURE_NAMES.search(f"{getattr(function, '__name__', '')} {label}")
-    if is_impure and not label.endswith("default_rng"):
+    is_own_method = "." in getattr(function, "__qualname__", "") and ev.holds_own_objects(args[:1])
+    is_own_setter = is_own_method and function.__name__.startswith("set")
+    if is_impure and not (is_own_setter or label.endswith("default_rng")):
         return opaque.call(ev, function, args, kwargs, Nature.UNKNOWN)
     if (found := conversions.overridden(ev, function, args, kwargs)) is not NotImplemented:
         return found
@@ -348,7 +353,7 @@ def numerical(
             x for x in range(0)
         )  # NumPy's objection is not in the Python that would be followed.
     if is_worth_following:
-        found = _try_interpreting(ev, function, args, kwargs)
+        found = _try_interpreting(ev, function, args, kwargs, reason)
         if found is not MISSING:
             return found
     return opaque.call(ev, function, args, kwargs, Nature.PURE, label, reason)
@@ -359,7 +364,7 @@ def _takes_only_objects(ufunc: np.ufunc) -> bool:
 
 
 def _try_interpreting(
-    ev: Evaluator, function: Any, args: Sequence[Any], kwargs: dict[str, Any]
+    ev: Evaluator, function: Any, args: Sequence[Any], kwargs: dict[str, Any], reason: str
 ) -> Any:
     """Follow a library's own Python. If that fails, the real call will say whether it should."""
     is_dispatcher = type(function) is type(np.sum)
@@ -367,7 +372,7 @@ def _try_interpreting(
     location = current.location
     try:
         if isinstance(inner, types.FunctionType) and _is_readable(inner):
-            with ev.inside(opaque.label_of(function)):
+            with ev.inside(opaque.label_of(function), reason):
                 known = inner if inner is function else ev.heap.known(inner, "")
                 return ev.interpret(known, args, kwargs)
         if isinstance(inner, type) and kinds.is_transparent(inner):

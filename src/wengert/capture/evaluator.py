@@ -45,7 +45,8 @@ class Evaluator(Session):
         self.is_vouched = False  # A user's rule answers for the code that is running.
         self.looked_into: set[int] = set()  # Library objects whose fields a rule has read,
         self.touched: set[int] = set()  # and those that an opaque call may have changed.
-        self.library_call = ""  # The outermost library function that is being interpreted.
+        # The outermost library function that is being interpreted, and why its rule gave up.
+        self.library_call: tuple[str, str] | None = None
 
     # Running code.
 
@@ -172,8 +173,8 @@ class Evaluator(Session):
         frame.position = handler.target
 
     @contextmanager
-    def inside(self, label: str) -> Iterator[None]:
-        outer, self.library_call = self.library_call, self.library_call or label
+    def inside(self, label: str, reason: str) -> Iterator[None]:
+        outer, self.library_call = self.library_call, self.library_call or (label, reason)
         try:
             yield
         finally:

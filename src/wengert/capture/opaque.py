@@ -158,7 +158,8 @@ def call(
         evaluator.before_touching(args)
     label = label or label_of(function)
     if evaluator.library_call:
-        label, reason = evaluator.library_call, reason or f"it calls {label}, which has no rule"
+        reason = evaluator.library_call[1] or reason or f"it calls {label}, which has no rule"
+        label = evaluator.library_call[0]
     refusal = refusal_for(label, reason)
     exporter = Exporter(evaluator.heap, lend=True)
     parts = [exporter.expression(x) for x in (function, tuple(args))]
@@ -314,11 +315,13 @@ def _emit(
     remembers = runner.nature in (Nature.QUERY, Nature.UNKNOWN)
     if remembers:
         operands.append(evaluator.world_token())
+    # The shape of a result may depend on values, and be used even where its contents are not.
+    is_checked = any(t.shape for t in types) and not isinstance(function, np.ufunc)
     effect = (
         Effect.WORLD
         if runner.is_ordered
         else Effect.CHECK
-        if outcome.error or evaluator.could_be_caught()
+        if outcome.error or is_checked or evaluator.could_be_caught()
         else Effect.NONE
     )
     harmless = runner.nature in (Nature.PURE, Nature.TEXT, Nature.QUERY)

@@ -91,7 +91,7 @@ def _built(tree: trees.Tree, leaves: Any) -> Any:
 
 def _leaves(rule: Rule, tree: trees.Tree, value: Any, role: str) -> list[Any]:
     if value is None or not tree.types:
-        return [np.zeros(t.shape, t.dtype) for t in tree.types]  # type: ignore[arg-type]
+        return [np.zeros(t.shape, t.dtype) for t in tree.types]
     if tree.type is None:
         assert tree.parts is not None
         parts = parts_of(value)
@@ -108,4 +108,4 @@ def _leaves(rule: Rule, tree: trees.Tree, value: Any, role: str) -> list[Any]:
         if not isinstance(rule, ReverseRule):
             raise rule.error(f"{role} is complex, and the value that it belongs to is real")
         array = array.real
-    return [array.astype(dtype).reshape(shape)]  # type: ignore[arg-type]
+    return [array.astype(dtype).reshape(shape)]

@@ -146,7 +146,7 @@ class _Check:
         """Check `f`, itself a derivative in the `inner` modes, and then its derivatives."""
         x = self.x
         vs, by = x.directions(self.rng)
-        slopes, noise = np.moveaxis([self._differences(f, y, v) for v in vs], 0, -1)
+        slopes, noise = np.stack([self._differences(f, y, v) for v in vs], -1)
         for mode in self.modes:
             label = " over ".join([mode, *inner])
             if mode == "forward":

@@ -62,7 +62,9 @@ def counted(op: Op) -> Op:
 
     types = [*(p.type for p in body.params), ArrayType((), INT)]
     trips = emit(op.primitive, [*op.operands, ZERO], [prune(build(types, trip))])[-1]
-    return Op(Loop(), [trips, *op.operands[1:]], op.results, op.blocks, op.location)
+    return Op(
+        Loop(most=op.primitive.most), [trips, *op.operands[1:]], op.results, op.blocks, op.location
+    )
 
 
 class TapedLoop:
