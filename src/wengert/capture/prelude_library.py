@@ -1,4 +1,4 @@
-"""Functions of `functools`, `statistics` and NumPy, in Python that the evaluator can follow.
+"""Functions of `functools` and `statistics`, in Python that the evaluator can follow.
 
 Nothing here is called directly.
 """
@@ -9,8 +9,6 @@ import statistics
 import types
 from collections.abc import Callable
 from typing import Any
-
-import numpy as np
 
 _CacheInfo = type(functools.cache(len).cache_info())
 
@@ -112,80 +110,6 @@ def stdev(data: list[Any], xbar: Any = None) -> float:
 
 def pstdev(data: list[Any], mu: Any = None) -> float:
     return math.sqrt(pvariance(data, mu))
-
-
-# NumPy.
-
-
-def ndenumerate(arr: Any) -> Any:
-    arr = np.asarray(arr)
-    return zip(np.ndindex(arr.shape), arr.flat)
-
-
-def apply_along_axis(func1d: Any, axis: int, arr: Any, *args: Any, **kwargs: Any) -> Any:
-    arr = np.asarray(arr)
-    lines = np.moveaxis(arr, axis, -1)
-    others = lines.shape[:-1]
-    if 0 in others:
-        raise ValueError("Cannot apply_along_axis when any iteration dimensions are 0")
-
-    def apply(k: int) -> Any:
-        index: tuple[int, ...] = ()
-        for length in others[::-1]:
-            k, index = k // length, (k % length, *index)
-        return func1d(lines[index], *args, **kwargs)
-
-    first = _deciding_dtype(apply(0))
-    results = np.empty((math.prod(others), *first.shape), first.dtype)
-    results[0] = first
-    for k in range(1, len(results)):
-        results[k] = apply(k)
-    # The axes of a result take the place of the one that was consumed.
-    start, own = axis % arr.ndim, range(len(others), len(others) + first.ndim)
-    order = (*range(start), *own, *range(start, len(others)))
-    return results.reshape(others + first.shape).transpose(order)
-
-
-def _deciding_dtype(value: Any) -> Any:
-    type(value)  # Having been asked, the evaluator lets no integer stand in for a float.
-    return np.asarray(value)
-
-
-def vectorized(self: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-    """A call of an `np.vectorize` that has no signature."""
-    given: dict[Any, Any] = {**dict(enumerate(args)), **kwargs}
-    mapped = [key for key in given if key not in self.excluded]
-    if not mapped:
-        return self.pyfunc(*args, **kwargs)
-    arrays = np.broadcast_arrays(*[np.asarray(given[key]) for key in mapped])
-    shape, size = arrays[0].shape, arrays[0].size
-    columns = [array.ravel() for array in arrays]
-
-    def apply(entries: list[Any]) -> Any:
-        values = {**given, **dict(zip(mapped, entries))}
-        positional = [values[k] for k in range(len(args))]
-        result = self.pyfunc(*positional, **{key: values[key] for key in kwargs})
-        return result if isinstance(result, tuple) else (result,)
-
-    dtypes, first = self.otypes, None
-    if dtypes is None:
-        if size == 0:
-            raise ValueError("cannot call `vectorize` on size 0 inputs unless `otypes` is set")
-        first = apply([column[0] for column in columns])
-        dtypes = [_deciding_dtype(part).dtype for part in first]
-    outputs = [np.empty(size, dtype) for dtype in dtypes]
-
-    def store(k: int, parts: Any) -> None:
-        for output, part in zip(outputs, parts, strict=True):
-            output[k] = part
-
-    reuses_first = first is not None and self.cache
-    if reuses_first:
-        store(0, first)
-    for k in range(int(reuses_first), size):
-        store(k, apply([column[k].item() for column in columns]))
-    shaped = tuple([output.reshape(shape) for output in outputs])
-    return shaped[0] if len(shaped) == 1 else shaped
 
 
 def dispatched_method(

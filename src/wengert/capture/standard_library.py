@@ -1,4 +1,4 @@
-"""Functions of the standard library and of NumPy that keep state, or call the user's code."""
+"""Functions of the standard library that keep state or call the user's code, and error settings."""
 
 from __future__ import annotations
 
@@ -6,7 +6,6 @@ import collections
 import contextlib
 import dataclasses
 import functools
-import itertools
 import statistics
 import types
 import warnings
@@ -17,9 +16,9 @@ import numpy as np
 
 from wengert.capture import (
     attributes,
-    containers,
     escape,
     kinds,
+    numpy_objects,  # noqa: F401  (It fills the table.)
     objects,
     opaque,
     prelude,
@@ -40,8 +39,6 @@ replace_with_python(
     {
         CACHED: prelude_library.Cache,
         functools.cmp_to_key: prelude_library.cmp_to_key,
-        np.apply_along_axis: prelude_library.apply_along_axis,
-        np.ndenumerate: prelude_library.ndenumerate,
     }
 )
 
@@ -174,34 +171,6 @@ def _statistic(function: Any, ev: Evaluator, data: Any, *args: Any, **kwargs: An
     if len(data) > 1 and any(isinstance(x, Traced) and x.atom.is_inexact for x in given):
         return ev.call(_STATISTICS[function], [data, *args], kwargs)
     return opaque.call(ev, function, [data, *args], kwargs, opaque.Nature.PURE)
-
-
-# NumPy's iterators and callers.
-
-
-@handles(np.ndindex)
-def _ndindex(ev: Evaluator, *shape: Any) -> Any:
-    lengths = containers.as_key(ev, shape[0] if isinstance(shape[0], tuple) else shape)
-    return ev.heap.born(itertools.product(*map(range, lengths)))
-
-
-@handles(np.fromiter)
-def _fromiter(ev: Evaluator, iter: Any, dtype: Any, count: Any = -1) -> Any:
-    count = containers.as_key(ev, count)
-    items = objects.as_list(ev, iter) if count < 0 else objects.first_items(ev, iter, count)
-    if len(items) < count:
-        raise ValueError(f"iterator too short: Expected {count} but had only {len(items)} items.")
-    return ev.call(np.array, [items, dtype])
-
-
-@handles(np.vectorize.__call__)
-def _vectorized(ev: Evaluator, vectorized: Any, /, *args: Any, **kwargs: Any) -> Any:
-    function, signature = (ev.call(getattr, [vectorized, x]) for x in ("pyfunc", "signature"))
-    if not ev.call(callable, [function]):  # As a decorator with options, it is now given one.
-        return ev.interpret(vars(np.vectorize)["__call__"], [vectorized, *args], kwargs)
-    if signature is not None:
-        return opaque.call(ev, vectorized, args, kwargs, opaque.Nature.UNKNOWN)
-    return ev.call(prelude_library.vectorized, [vectorized, args, ev.heap.born(kwargs)])
 
 
 # Floating-point errors and warnings.

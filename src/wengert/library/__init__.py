@@ -20,6 +20,8 @@ from wengert.library import (  # noqa: F401
     norms,
     picking,
     pointwise,
+    polynomial_series,
+    polynomials,
     products,
     python_math,
     quantiles,
@@ -30,6 +32,7 @@ from wengert.library import (  # noqa: F401
     sorting,
     spectral,
     statistics,
+    strides,
     ufunc_methods,
     ufuncs,
 )
@@ -38,3 +41,5 @@ from wengert.library.registry import after_import
 for _part in ("special", "stats", "signal", "ndimage", "interpolate", "spatial", "integrate"):
     after_import(f"scipy.{_part}", f"{__name__}.{_part}")
 after_import("scipy.linalg", f"{__name__}.matrices")
+after_import("scipy.fft", f"{__name__}.scipy_fft")
+after_import("scipy.fftpack", f"{__name__}.scipy_fftpack")

@@ -81,6 +81,8 @@ def _on_python_numbers(function: Any, *operands: Any) -> Any:
     if function is operator.matmul:
         raise TypeError("numbers have no matrix product")
     dtype = common_dtype(*operands)
+    if dtype.kind == "c" and function in _COMPARISONS[:4]:
+        raise TypeError("Python's complex numbers have no order")
     if dtype == BOOL and function not in _ON_BOOLEANS:
         dtype = INT
     exact = values = [dynamic_atom(x, dtype) for x in operands]

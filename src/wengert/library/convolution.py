@@ -1,4 +1,4 @@
-"""Convolution, correlation, and the values of polynomials."""
+"""Convolution and correlation."""
 
 import math
 from functools import reduce
@@ -6,7 +6,6 @@ from operator import add
 from typing import Any
 
 import numpy as np
-from numpy.polynomial.polynomial import polyval as polyval_ascending
 
 from wengert.ir import BOOL
 from wengert.library.diagonals import windows
@@ -14,7 +13,7 @@ from wengert.library.layouts import with_fixed_extents
 from wengert.library.operands import as_array, atom
 from wengert.library.registry import implements
 from wengert.library.tracer import Unsupported, tracer
-from wengert.library.values import Array, Scalar
+from wengert.library.values import Array
 
 _SHORT_KERNEL = 16  # Up to here, shifted multiples of the signal fuse into one loop.
 
@@ -68,28 +67,3 @@ def correlate(a: Any, v: Any, mode: Any = "valid") -> Any:
     if len(a) >= len(v):
         return _slide(a, v.conj(), mode)
     return _slide(v.conj(), a, mode)[::-1].copy()
-
-
-@implements(np.polyval)
-def polyval(p: Any, x: Any) -> Any:
-    x = as_array(x)
-    y = np.zeros_like(x)
-    for coefficient in as_array(p):
-        y = y * x + coefficient
-    return y
-
-
-@implements(polyval_ascending)
-def _polyval_ascending(x: Any, c: Any, tensor: bool = True) -> Any:
-    c = np.atleast_1d(as_array(c))
-    c = c if c.dtype.kind in "fc" else c + 0.0
-    if isinstance(x, list | tuple | Array):
-        x = as_array(x)
-        c = c[(..., *(None,) * (x.ndim if tensor else 0))]
-    elif not isinstance(x, int | float | complex | np.number | Scalar):
-        raise Unsupported(f"it was given a {type(x).__name__}")
-    *lower, highest = c
-    y = highest + x * 0
-    for coefficient in reversed(lower):
-        y = coefficient + y * x
-    return y

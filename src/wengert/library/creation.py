@@ -1,5 +1,6 @@
 """Making arrays: from lists, filled with a number, or like another."""
 
+import enum
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -62,6 +63,8 @@ def array(
     subok: bool = False,
     ndmin: int = 0,
 ) -> Array:
+    if isinstance(copy, enum.Enum):  # SciPy passes NumPy's own names for the three choices.
+        copy = {"ALWAYS": True, "NEVER": False, "IF_NEEDED": None}[copy.name]
     if is_ndarray(object) and not copy and (dtype is None or object.dtype == dtype):
         made = _in_order(object, order_letter(order, "K"), may_copy=copy is None)
     elif copy is False:
@@ -176,8 +179,12 @@ def arange(start: Any, stop: Any = None, step: Any = 1, dtype: Any = None) -> Ar
     common = np.result_type(common_dtype(start, stop, step), np.int64)
     if common.kind == "i" and not isinstance(step, Traced) and step:
         count = integers.trip_count(integer(start), integer(stop), int(step))
-    elif common.kind == "f" and dtype is None:
+    elif common.kind == "f" and np.dtype(dtype).kind == "f":
         count = shape_of(np.maximum(np.ceil(np.divide(stop - start, step)), 0).astype(int))[0]
+        if dtype is not None:  # NumPy rounds the first two entries, and repeats their difference.
+            common = np.dtype(dtype)
+            start, step = as_array(start, common), as_array(start + step, common)
+            step = step - start
     else:
         raise Unsupported("a traced step or dtype of integers")
     first, stride = (broadcast(dynamic_atom(x, common), (count,)) for x in (start, step))
@@ -198,7 +205,7 @@ def fill(a: Array, value: Any) -> None:
     a.assign(broadcast(reshape(dynamic_atom(value, a.dtype), ()), a.extents))
 
 
-def _on_cpu(
+def on_cpu(
     rule: Callable[..., Any], /, *args: Any, device: Any = None, like: Any = None, **kwargs: Any
 ) -> Any:
     if device not in (None, "cpu") or not (like is None or isinstance(like, Array)):
@@ -206,5 +213,15 @@ def _on_cpu(
     return rule(*args, **kwargs)
 
 
-for _function in (np.asarray, np.asanyarray, np.arange, np.full, np.zeros, np.ones, np.empty):
-    RULES[_function] = partial(_on_cpu, RULES[_function])
+@implements(np.from_dlpack)
+def from_dlpack(x: Any, /, *, copy: bool | None = None) -> Array:
+    if not is_ndarray(x):
+        raise Unsupported("it is given another kind of array")
+    return array(x, copy=True) if copy else x.viewed(x.view)
+
+
+for _name in (
+    "array asarray asanyarray ascontiguousarray asfortranarray astype from_dlpack arange "
+    "full zeros ones empty full_like zeros_like ones_like empty_like"
+).split():
+    RULES[getattr(np, _name)] = partial(on_cpu, RULES[getattr(np, _name)])

@@ -2,11 +2,12 @@
 
 import itertools
 import operator
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from wengert.library.creation import arange, array
+from wengert.library.creation import arange, array, on_cpu
 from wengert.library.operands import (
     as_array,
     atom,
@@ -16,13 +17,12 @@ from wengert.library.operands import (
     is_sequence,
     numeric,
 )
-from wengert.library.registry import implements
+from wengert.library.registry import RULES, implements
 from wengert.library.shapes import broadcast_arrays, moveaxis
 from wengert.library.tracer import Unsupported, tracer
 from wengert.library.values import Array, new_array
 
 
-@implements(np.linspace)
 def linspace(
     start: Any,
     stop: Any,
@@ -46,6 +46,9 @@ def linspace(
         samples = as_array(np.floor(samples) if numeric(dtype).kind in "iu" else samples, dtype)
     samples = moveaxis(samples, 0, axis)
     return (samples, step) if retstep else samples
+
+
+RULES[np.linspace] = partial(on_cpu, linspace)
 
 
 @implements(np.logspace)

@@ -2,7 +2,7 @@
 
 import math
 import operator
-from functools import partial
+from functools import partial, reduce
 from typing import Any
 
 import numpy as np
@@ -26,6 +26,31 @@ _UNSET: Any = object()
 @implements(np.sinc)
 def sinc(x: Any) -> Any:
     return result(tr.sinc(0, dynamic_atom(as_array(x) * math.pi)), like=[x])
+
+
+# I₀ by its power series in x²/4, and beyond 20 by its asymptotic series in 1/x.
+_I0_SERIES = [1 / math.factorial(k) ** 2 for k in range(37)]
+_I0_ASYMPTOTIC = [
+    math.prod(range(1, 2 * k, 2)) ** 2 / (math.factorial(k) * 8**k) for k in range(26)
+]
+
+
+@implements(np.i0)
+def i0(x: Any) -> Array:
+    """NumPy's own code goes through |x|, which would lose the curvature at 0."""
+    given = as_array(x)
+    if given.dtype.kind == "c":
+        raise TypeError("i0 not supported for complex values")
+    x = dynamic_atom(given, np.float64)
+    is_small = el.absolute(x) < 20
+    near, far = el.select(is_small, x, 0), el.select(is_small, 20, el.absolute(x))
+
+    def summed(terms: list[float], t: Any) -> Any:
+        return reduce(lambda total, term: total * t + term, reversed(terms))
+
+    tail = tr.exp(far) * summed(_I0_ASYMPTOTIC, 1 / far) / tr.sqrt(far * (2 * math.pi))
+    y = el.select(is_small, summed(_I0_SERIES, near * near * 0.25), tail)
+    return new_array(el.convert(y, inexact_dtype(given.dtype)))
 
 
 @implements(Method("clip"))

@@ -104,8 +104,8 @@ def _quantile(
 ) -> Any:
     a, q = as_array(a), q if is_python_number(q) else as_array(q)
     lines, levels = _Lines(a, axis, skips_nan), as_array(q)
-    if levels.ndim > 1 or levels.dtype.kind == "c":
-        raise Unsupported("the levels are not a vector of real numbers")
+    if levels.ndim > 2 or levels.dtype.kind == "c":
+        raise Unsupported("the levels are not a vector or a matrix of real numbers")
     if whole == 1 and levels.dtype.kind != "f" and method == "linear":
         method = "lower"  # The levels 0 and 1 pick an entry, which keeps its dtype.
     dtype = inexact_dtype(common_dtype(a, q / whole))

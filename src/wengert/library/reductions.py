@@ -77,10 +77,16 @@ def _require_entries(x: Atom, axes: Axes) -> None:
 
 
 def _extremum(largest: bool, x: Atom, axes: Axes) -> Atom:
-    if x.is_complex:
-        raise Unsupported("complex numbers have no order to differentiate by")
     _require_entries(x, axes)
-    return Extremum(axes, largest)(x)
+    extremum = Extremum(axes, largest)
+    if not x.is_complex:
+        return extremum(x)
+    # By the real part, and then by the imaginary one. A number with a NaN in either part wins.
+    kept, worst = kept_axes(x, axes), -np.inf if largest else np.inf
+    competes = el.isnan(x) | ~broadcast(Extremum(axes, True)(el.isnan(x)), x.shape, kept)
+    real = extremum(el.select(competes, el.real(x), worst))
+    leads = el.equal(el.real(x), broadcast(real, x.shape, kept)) | el.isnan(el.real(x))
+    return el.make_complex(real, extremum(el.select(competes & leads, el.imag(x), worst)))
 
 
 def _extremum_of_numbers(largest: bool, x: Atom, axes: Axes) -> Atom:

@@ -11,6 +11,7 @@ from wengert.library.creation import laid_out
 from wengert.library.indexing import nonzero
 from wengert.library.operands import (
     as_array,
+    atom,
     broadcast_to,
     common_dtype,
     dynamic_atom,
@@ -134,7 +135,8 @@ def unique(
     """Of equal entries, the first one stands for all, and gets the derivative."""
     array = as_array(ar)
     if axis is not None or array.dtype.kind == "c":
-        raise Unsupported("only real entries are told apart, not rows")
+        wanted = return_index, return_inverse, return_counts
+        return _unique_by_numpy(array, wanted, axis, equal_nan, sorted)
     if not (sorted or array.dtype.kind == "f"):
         raise Unsupported("NumPy finds integers by hashing, in an order of its own")
     x = array.reshape(-1).atom
@@ -153,6 +155,25 @@ def unique(
     if return_counts:
         found.append(ScatterAdd(0)(full(firsts.shape, 0, INT), full(x.shape, 1, INT), group))
     return tuple(map(new_array, found)) if len(found) > 1 else new_array(found[0])
+
+
+def _unique_by_numpy(a: Array, wanted: Any, axis: Any, equal_nan: Any, is_sorted: Any) -> Any:
+    """NumPy says which rows or complex numbers to keep. Their count is guarded."""
+    if not is_sorted:
+        raise Unsupported("the order is NumPy's own")
+    args = new_array(el.stop_gradient(a.atom)), True, True, True, axis
+    _, *positions = tracer().without_rule(np.unique, args, {"equal_nan": equal_nan}, "")
+    found = np.take(a, positions[0], axis)
+    extras = [x for x, is_wanted in zip(positions, wanted) if is_wanted]
+    return (found, *extras) if extras else found
+
+
+@implements(np.digitize)
+def digitize(x: Any, bins: Any, right: Any = False) -> Any:
+    bins = as_array(bins)
+    if bins.ndim != 1 or not tracer().holds(atom(np.all(bins[:-1] <= bins[1:])), "bins increase"):
+        raise Unsupported("the bins are not an increasing vector")
+    return searchsorted(bins, x, "left" if right else "right")
 
 
 @implements(np.bincount)

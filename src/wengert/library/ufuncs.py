@@ -1,6 +1,7 @@
 """NumPy's ufuncs: the calling convention, and each one in terms of primitives."""
 
 import math
+import operator
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
@@ -8,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from wengert.ir import BOOL, INT, Atom
+from wengert.library.creation import laid_out
 from wengert.library.operands import (
     broadcast_to,
     common_dtype,
@@ -60,8 +62,9 @@ def call_ufunc(
     casting: Any = "same_kind",
     order: str = "K",
     subok: bool = True,
+    signature: Any = None,
 ) -> Any:
-    if order != "K" or not ufunc.nin <= len(args) <= ufunc.nargs:
+    if order not in ("K", "C", "F") or not ufunc.nin <= len(args) <= ufunc.nargs:
         raise Unsupported(f"order={order!r} is not supported")
     inputs = [
         new_array(dynamic_atom(x)) if isinstance(x, list | tuple) else x for x in args[: ufunc.nin]
@@ -70,10 +73,14 @@ def call_ufunc(
     if len(outs) != ufunc.nout or not all(x is None or isinstance(x, Array) for x in outs):
         raise TypeError("return arrays must be of ArrayType")
     keys = (*map(promotion_key, inputs), *(None if x is None else x.dtype for x in outs))
-    options = {} if dtype is None else {"signature": (None,) * ufunc.nin + (dtype,) * ufunc.nout}
+    if dtype is not None:
+        if signature is not None:
+            raise TypeError("cannot specify both 'signature' and 'dtype'")
+        signature = (None,) * ufunc.nin + (dtype,) * ufunc.nout
+    options = {} if signature is None else {"signature": signature}
     if len(inputs) > 1 and all(isinstance(key, type) for key in keys[: ufunc.nin]):
         keys = (*map(np.dtype, keys[: ufunc.nin]), *keys[ufunc.nin :])
-    dtypes = ufunc.resolve_dtypes(keys, casting=casting, **options)  # type: ignore[arg-type]
+    dtypes = ufunc.resolve_dtypes(keys, casting=casting, **options)
     values = [_operand(x, numeric(t)) for x, t in zip(inputs, dtypes)]
     mask = [] if where is True else [mask_of(where)]
     targets = [x.extents for x in outs if x is not None]
@@ -91,7 +98,9 @@ def call_ufunc(
             y = el.select(broadcast_to(mask[0], y.shape), y, kept)
         if target is not None:
             target.assign(y)
-        results.append(result(y, like=inputs) if target is None else target)
+            results.append(target)
+        else:
+            results.append(laid_out(y, order) if order != "K" and y.ndim else result(y, inputs))
     return results[0] if ufunc.nout == 1 else tuple(results)
 
 
@@ -124,16 +133,35 @@ def power(x: Atom, p: Atom) -> Atom:
     return square(x) if is_filled_with(p, 2) else tr.power(x, p)
 
 
-def _real_only(formula: Formula) -> Formula:
-    def checked(*operands: Atom) -> Atom | Sequence[Atom]:
-        if operands[0].is_complex:
-            raise Unsupported("complex numbers have no order to differentiate by")
-        return formula(*operands)
-
-    return checked
+Binary = Callable[[Atom, Atom], Atom]
 
 
-def _comparison(primitive: Callable[[Atom, Atom], Atom]) -> Formula:
+def _ordering(primitive: Binary) -> Binary:
+    """Complex numbers are ordered by their real parts, and then by their imaginary ones."""
+
+    def compare(a: Atom, b: Atom) -> Atom:
+        if not a.is_complex:
+            return _comparison(primitive)(a, b)
+        by_real, by_imag = (primitive(part(a), part(b)) for part in (el.real, el.imag))
+        is_tie = el.equal(el.real(a), el.real(b))
+        return el.select(is_tie, by_imag, by_real) & ~(el.isnan(a) | el.isnan(b))
+
+    return compare
+
+
+def _extreme(primitive: Binary, beats: Binary) -> Binary:
+    def choose(a: Atom, b: Atom) -> Atom:
+        if not a.is_complex:
+            return primitive(a, b)
+        return el.select(_ordering(beats)(a, b) | el.isnan(a), a, b)
+
+    return choose
+
+
+_maximum, _minimum = _extreme(el.maximum, operator.ge), _extreme(el.minimum, operator.le)
+
+
+def _comparison(primitive: Binary) -> Binary:
     def compare(a: Atom, b: Atom) -> Atom:
         if a.dtype == b.dtype:
             return primitive(a, b)
@@ -164,7 +192,7 @@ def _sign(x: Atom) -> Atom:
     return el.select(at_zero, 0, x / el.convert(el.select(at_zero, 1, el.absolute(x)), x.dtype))
 
 
-def _skipping_nan(primitive: el.Elementwise) -> Formula:
+def _skipping_nan(primitive: Binary) -> Formula:
     return lambda a, b: el.select(el.isnan(a), b, el.select(el.isnan(b), a, primitive(a, b)))
 
 
@@ -198,6 +226,14 @@ def _modf(x: Atom) -> tuple[Atom, Atom]:
     return el.fmod(el.select(el.isinf(x), el.sign(x), x), 1), el.trunc(x)
 
 
+def _spacing(x: Atom) -> Atom:
+    x = el.stop_gradient(x)
+    towards = full(x.shape, np.inf, x.dtype)
+    if x.dtype != np.float16:  # There NumPy steps upwards, and elsewhere away from zero.
+        towards = el.select(x < 0, -towards, towards)
+    return el.select(el.isinf(x), np.nan, el.nextafter(x, towards) - x)
+
+
 def _logaddexp2(a: Atom, b: Atom) -> Atom:
     a, b = (el.convert(x, np.result_type(x.dtype, np.float32)) for x in (a, b))
     high, low = el.select(a < b, b, a), el.select(a < b, a, b)  # Not `maximum`: there is no kink.
@@ -228,14 +264,14 @@ _FORMULAS: dict[np.ufunc, Formula] = {
     np.rint: _by_parts(el.rint),
     np.divmod: lambda a, b: (el.floor_divide(a, b), el.remainder(a, b)),
     np.modf: _modf,
-    np.maximum: _real_only(el.maximum),
-    np.minimum: _real_only(el.minimum),
-    np.fmax: _real_only(_skipping_nan(el.maximum)),
-    np.fmin: _real_only(_skipping_nan(el.minimum)),
-    np.less: _real_only(_comparison(el.less)),
-    np.less_equal: _real_only(_comparison(el.less_equal)),
-    np.greater: _real_only(_comparison(lambda a, b: a > b)),
-    np.greater_equal: _real_only(_comparison(lambda a, b: a >= b)),
+    np.maximum: _maximum,
+    np.minimum: _minimum,
+    np.fmax: _skipping_nan(_maximum),
+    np.fmin: _skipping_nan(_minimum),
+    np.less: _ordering(el.less),
+    np.less_equal: _ordering(el.less_equal),
+    np.greater: _ordering(operator.gt),
+    np.greater_equal: _ordering(operator.ge),
     np.equal: _comparison(el.equal),
     np.not_equal: _comparison(el.not_equal),
     np.logical_and: _logical(el.bitwise_and),
@@ -246,6 +282,7 @@ _FORMULAS: dict[np.ufunc, Formula] = {
     np.isinf: el.isinf,
     np.isfinite: lambda x: el.isfinite(x) if x.is_inexact else full(x.shape, True, BOOL),
     np.heaviside: _heaviside,
+    np.spacing: _spacing,
     np.ldexp: ldexp,
     np.frexp: frexp,
     np.logaddexp2: _logaddexp2,
