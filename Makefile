@@ -3,6 +3,7 @@
 #   make demo    fit a simulation, beside finite differences
 #   make test    run the tests                ARGS="tests/capture -x" goes to pytest
 #   make lint    run ruff and mypy
+#   make docs    write docs/supported.md from the rules
 #   make bench   time the workloads           ARGS="mlp --size small" goes to benchmarks/run.py
 #
 # PYTHON is the interpreter that makes the environments. To benchmark in an environment that
@@ -14,7 +15,7 @@ BENCH_VENV ?= .venv-bench
 BENCH_PYTHON ?= $(BENCH_VENV)/bin/python
 ARGS ?=
 
-.PHONY: demo test lint bench clean
+.PHONY: demo test lint docs bench clean
 
 demo: $(VENV)/has-wengert
 	$(VENV)/bin/python examples/fit_simulation.py
@@ -26,6 +27,9 @@ lint: $(VENV)/has-lint
 	$(VENV)/bin/ruff check .
 	$(VENV)/bin/ruff format --check .
 	$(VENV)/bin/mypy
+
+docs: $(VENV)/has-wengert
+	$(VENV)/bin/python tests/support_table.py
 
 bench: $(if $(filter $(BENCH_VENV)/bin/python,$(BENCH_PYTHON)),$(BENCH_VENV)/has-bench)
 	$(BENCH_PYTHON) benchmarks/run.py $(ARGS)
