@@ -1,1 +1,15 @@
-"""SciPy's root finders and integrators, differentiated by their mathematics."""
+"""SciPy's root finders and integrators, differentiated by their mathematics.
+
+A callback is traced into a closed program (`callbacks`, `programs`), on which SciPy computes the
+value (`calls`, `results`). A root's derivative then comes from its equation (`implicit`). That of
+an integral or a trajectory comes from a further problem of the same kind (`problems`, `flows`,
+`integrals`), with a term for each discontinuity that moves (`switches`, `decisions`). The other
+modules hold the rules for SciPy's functions.
+"""
+
+from wengert.library.registry import after_import
+
+after_import("scipy.optimize", "wengert.solvers.roots")
+after_import("scipy.optimize", "wengert.solvers.minima")
+after_import("scipy.integrate", "wengert.solvers.quadrature")
+after_import("scipy.integrate", "wengert.solvers.odes")
