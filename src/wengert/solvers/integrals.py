@@ -9,7 +9,7 @@ from functools import cache
 from typing import Any
 
 import numpy as np
-from scipy import integrate
+import scipy.integrate
 
 from wengert.ir import Atom, as_atom
 from wengert.primitives import elementwise as el
@@ -20,6 +20,9 @@ from wengert.solvers.problems import Problem, Varied
 from wengert.solvers.programs import DOUBLE, Program, joined, pull
 from wengert.solvers.switches import Jump, Switches, Vector
 
+integrate: Any = (
+    scipy.integrate
+)  # Its type stubs cannot follow arguments that are passed on by name.
 Integrand = Callable[[float], Vector]
 _MOST_APART = 200  # Entries. More are integrated together, with one error estimate.
 _LIMIT = 500  # Subintervals.
@@ -56,7 +59,7 @@ class Integral(Problem):
         y0, parameters = np.concatenate(inputs[:2]), inputs[2:]
         integrand = cache(lambda t: self.rate.run(t, y0, *parameters))
         edges = self._edges(self.switches, integrand, start, times[0], controls, parameters)
-        total = y0 + self._total(integrand, self.size, edges, controls)
+        total: Vector = y0 + self._total(integrand, self.size, edges, controls)
         if self.parent is not None:
             n, own = self.parent.size, parameters[: len(self.parent.rate.types) - 2]
             for jump in self._jumps(self.parent, edges, own, self.varied):
@@ -68,7 +71,8 @@ class Integral(Problem):
         self, weights: Vector, varied: Varied, start: float, times: Vector, *rest: Any
     ) -> Vector:
         controls, _, _, *parameters = rest
-        rate, (w,) = self.rate, weights
+        w: Vector = weights[0]
+        rate = self.rate
 
         def gradient(t: Atom, weight: Atom, *params: Atom) -> Atom:
             point = [t, full(weight.shape, 0, DOUBLE), *params]
@@ -156,8 +160,8 @@ class Integral(Problem):
             pieces = [(edges[0][0], edges[-1][0])]
         wanted = max(min(controls[1], 1e-8) / 10, 1e-12, self.precision)
         if size > _MOST_APART and self.weight is None:
-            options = {"epsrel": wanted, "norm": "max", "limit": _LIMIT}
-            parts = [integrate.quad_vec(integrand, *piece, **options) for piece in pieces]
+            options: Any = {"epsrel": wanted, "norm": "max", "limit": _LIMIT}
+            parts = [integrate.quad_vec(integrand, a, b, **options) for a, b in pieces]
             total = sum((value for value, _ in parts), np.zeros(size))
             error, scale = sum(error for _, error in parts), abs(total).max()
         else:

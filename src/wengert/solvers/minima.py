@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
-from scipy import optimize
+import scipy.optimize
 
 from wengert.capture import conversions, kinds, objects
 from wengert.ir import Atom
@@ -22,6 +22,7 @@ from wengert.solvers.calls import Call, solver, with_value
 from wengert.solvers.implicit import SETTLED, gradient, in_place_of, root
 from wengert.solvers.programs import DOUBLE, NUMBER, Emitter, packed, push, size_of, vector
 
+optimize: Any = scipy.optimize  # Its type stubs cannot follow arguments that are passed on by name.
 Bounds = Sequence[Atom] | None
 
 _LOSSES: dict[str, Callable[[Atom], Atom]] = {

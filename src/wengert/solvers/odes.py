@@ -6,7 +6,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from scipy import integrate
+import scipy.integrate
 
 from wengert.capture import kinds, objects
 from wengert.ir import ArrayType, Atom, as_atom, as_extent, build, current
@@ -24,8 +24,11 @@ from wengert.solvers.flows import Flow
 from wengert.solvers.implicit import in_place_of, root
 from wengert.solvers.problems import Solution
 from wengert.solvers.programs import DOUBLE, NUMBER, closed, joined, packed, size_of, unpacked
-from wengert.solvers.results import Ragged
+from wengert.solvers.results import Ragged, zeros
 
+integrate: Any = (
+    scipy.integrate
+)  # Its type stubs cannot follow arguments that are passed on by name.
 _METHODS = ("RK23", "RK45", "DOP853", "Radau", "BDF", "LSODA")
 _TIME = Argument(NUMBER)
 
@@ -140,7 +143,7 @@ def _solve_ivp(call: Call) -> Any:
         example = integrate.solve_ivp(lambda t, y: y, (0, 1), [0], **call.options("dense_output"))
         if t_eval is not None:
             count = size_of(t_eval.shape)
-            example.update(t=np.zeros(count, t_eval.dtype), y=np.zeros((n, count), y0.dtype))  # type: ignore[arg-type]
+            example.update(t=zeros(t_eval.type), y=zeros(ArrayType((n, count), y0.dtype)))
         return example
 
     def loosen(example: Any) -> Any:

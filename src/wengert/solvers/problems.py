@@ -254,7 +254,7 @@ class Variation(Primitive):
             more = np.concatenate([more, *starts, np.zeros(problem.size - n)])
             parameters += [unit[k][None] for k in varied]
             problem = problem.along(varied, 1)
-        operands = (float(start), times, controls, y0, more, *parameters)
+        operands: Any = (float(start), times, controls, y0, more, *parameters)
         if self.pulled is None:
             if not factor:
                 return [np.zeros((len(times), n))]

@@ -5,7 +5,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from scipy import integrate
+import scipy.integrate
 
 from wengert.capture import conversions, objects
 from wengert.ir import ArrayType, Atom, Const, current, walk
@@ -30,7 +30,11 @@ from wengert.solvers.programs import (
     unpacked,
     vector,
 )
+from wengert.solvers.results import zeros
 
+integrate: Any = (
+    scipy.integrate
+)  # Its type stubs cannot follow arguments that are passed on by name.
 _NO_WVAR = full((2,), 0, DOUBLE)
 _FLIPS_COMPLEX = integrate.quad(lambda x: 1, 1, 0, complex_func=True)[0].real < 0
 
@@ -128,7 +132,7 @@ def _quad_vec(call: Call) -> Any:
         raise Unsupported("workers and full_output are not supported")
     call.take_args()
     f = call.callback("f", FLOAT)
-    zero = np.zeros(size_of(f.type.shape), f.type.dtype).reshape(f.type.shape)[()]  # type: ignore[arg-type]
+    zero = zeros(f.type)[()]
     result = call.run(lambda: integrate.quad_vec(lambda x: zero + 1, 0, 1))
     controls = [call.number("epsabs", 0), call.number("epsrel", 0), _NO_WVAR, _points(call)]
     limits = [call.array("a"), call.array("b")]

@@ -13,6 +13,7 @@ from wengert.capture.outcomes import HANDLE
 from wengert.ir import ArrayType, Atom
 from wengert.library.values import new_array, new_scalar
 from wengert.primitives import elementwise as el
+from wengert.primitives.buffers import static
 
 
 class Unlike(Exception):
@@ -24,6 +25,10 @@ class Ragged:
     """In an example: an array whose length along one axis only the solver knows."""
 
     axis: int = 0
+
+
+def zeros(type: ArrayType) -> Any:
+    return np.zeros([static(n) for n in type.shape], type.dtype)
 
 
 def _parts(value: Any) -> dict[Any, Any] | None:

@@ -4,7 +4,7 @@ import warnings
 from typing import Any
 
 import numpy as np
-from scipy import optimize
+import scipy.optimize
 
 from wengert.capture import objects
 from wengert.ir import ArrayType, Atom
@@ -16,7 +16,9 @@ from wengert.solvers.callbacks import Argument, Callback
 from wengert.solvers.calls import Call, solver, with_value
 from wengert.solvers.implicit import in_place_of, root, stationary
 from wengert.solvers.programs import DOUBLE, NUMBER, packed, size_of
+from wengert.solvers.results import zeros
 
+optimize: Any = scipy.optimize  # Its type stubs cannot follow arguments that are passed on by name.
 _BRACKETING = ("bisect", "brenth", "brentq", "ridder", "toms748")
 
 
@@ -63,7 +65,7 @@ def _iterated(
     function = call[name]
     while True:
         f = call.traced(function, Argument(type), has_parts=has_parts)
-        shape = np.broadcast_shapes(type.shape, f.type.shape)  # type: ignore[arg-type]
+        shape = np.broadcast_shapes(zeros(type).shape, zeros(f.type).shape)
         if (wider := ArrayType(shape, np.result_type(type.dtype, f.type.dtype))) == type:
             call.replace(name, [f])
             return f, Argument(type)
@@ -82,7 +84,7 @@ def _newton(call: Call) -> Any:
     f, unknown = _iterated(call, "func", _start(call, *[DOUBLE] * is_array))
     for name in ("fprime", "fprime2"):
         call.optional_callback(name, unknown)
-    zero = np.zeros(*unknown.type)[()]  # type: ignore[arg-type]
+    zero = zeros(unknown.type)[()]
     options = {"tolerance": 10 * call.number("tol", 0) + 1e-6, "separable": True}
     if not is_array:
         return _scalar_result(call, f, zero, **options)
@@ -107,7 +109,7 @@ def _root_scalar(call: Call) -> Any:
         options["tolerance"] = _bracket_tolerance(call, a, b)
     else:
         f, unknown = _iterated(call, "f", _start(call), has_parts)
-        zero = np.zeros(*unknown.type)[()]  # type: ignore[arg-type]
+        zero = zeros(unknown.type)[()]
     for name in derivatives:
         call.optional_callback(name, unknown)
     report = call.run(lambda: _report(zero))
@@ -119,7 +121,7 @@ def _root_scalar(call: Call) -> Any:
 def _fixed_point(call: Call) -> Any:
     call.take_args(lambda args: objects.as_list(call.ev, args))
     f, unknown = _iterated(call, "func", _start(call))
-    x0 = np.zeros(*unknown.type)  # type: ignore[arg-type]
+    x0 = zeros(unknown.type)
 
     def residual(x: Atom) -> Atom:
         image = el.convert(f.emit(x), x.dtype)
@@ -178,7 +180,7 @@ def _root(call: Call) -> Any:
     def rehearse() -> Any:
         matrix = np.eye(m, n)
         jac = (lambda x: matrix) if has_jacobian and is_minpack else None
-        x0 = np.zeros(*unknown.type)  # type: ignore[arg-type]
+        x0 = zeros(unknown.type)
         fun = (lambda x: matrix @ x) if is_minpack else np.positive
         return optimize.root(fun, x0, method=method, jac=jac)
 

@@ -8,13 +8,17 @@ from functools import cache, cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy import integrate, sparse
+import scipy.integrate
+from scipy import sparse
 
 from wengert.errors import TraceError
 from wengert.ir import ArrayType, Atom
 from wengert.solvers.programs import DOUBLE, Program, push, size_of
 from wengert.solvers.switches import Path, Vector
 
+integrate: Any = (
+    scipy.integrate
+)  # Its type stubs cannot follow arguments that are passed on by name.
 _COLUMNS_AT_ONCE = 64
 _MOST_HOPS = 100
 
@@ -67,7 +71,7 @@ class System(NamedTuple):
 
     def dense_jacobian(self, t: float, y: Vector) -> Any:
         matrix = self.jacobian(t, y)
-        return matrix.toarray() if sparse.issparse(matrix) else matrix
+        return matrix if isinstance(matrix, np.ndarray) else matrix.toarray()
 
 
 class Step(NamedTuple):
