@@ -1,6 +1,6 @@
 """Algebraic Riccati equations, differentiated implicitly."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -51,7 +51,7 @@ class Riccati(Stacked):
             gain = solve(r, bx + adjoint(s))
         closed = adjoint(a - matmul(b, gain))
         weight = 2 * (matmul(closed, x) if self.discrete else x)
-        partials = (
+        partials: Sequence[Callable[[Atom], Atom]] = (
             lambda da: matmul(weight, da),
             lambda db: -matmul(matmul(weight, db), gain),
             lambda dq: dq,

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from wengert.backends.native import arithmetic
-from wengert.backends.native.addressing import Complex, Number, Size, constant, element_address
+from wengert.backends.native.addressing import Complex, Number, Size, constant, element_address, parts
 from wengert.backends.native.code import Value, Variable
 from wengert.backends.native.lapack import C_INT, Memory, Workspace, writes
 from wengert.ir import BOOL, Op
@@ -25,16 +25,17 @@ def _schur(workspace: Workspace, op: Op, *stacks: Memory) -> None:
     work = workspace.scratch((length := _WORK_PER_ROW * n,), dtype)
     unused = workspace.scratch((n,), C_INT)  # For sorting, which is not asked for.
     if a.is_complex:
-        rest = first, basis, n, work, length, second, unused
+        rest = [first, basis, n, work, length, second, unused]
     else:
-        rest = first, second, basis, n, work, length, unused
+        rest = [first, second, basis, n, work, length, unused]
     is_good = Variable(code, BOOL)
     for matrix, t, u in workspace.problems(a.ndim - 2, *stacks):
         is_good.set(True)
         for i in workspace.range(0, n):
             for j in workspace.range(0, n):
                 form[j, i] = entry = matrix[i, j]
-                is_good.set(is_good.get() & arithmetic.apply("isfinite", dtype, [entry]))  # type: ignore[operator]
+                for part in parts(entry):
+                    is_good.set(is_good.get() & (abs(part) < np.inf))
         with code.when(is_good.get()):
             info = workspace.call("gees", dtype, "V", "N", unused, n, form, n, unused, *rest)
             is_good.set(info.equals(0))
@@ -82,7 +83,7 @@ def _complex_root(z: Complex) -> Complex:
     return Complex(is_left.select(small, large), im)
 
 
-def _root_of(x: Number) -> Number:
+def _root_of(x: Number) -> Any:
     return _complex_root(x) if isinstance(x, Complex) else x.intrinsic("sqrt")
 
 
@@ -111,7 +112,7 @@ def _root(workspace: Workspace, op: Op, *stacks: Memory) -> None:
                 r[j, j] = _root_of(t[j, j])
             if dtype.kind != "c":
                 with code.when(is_pair):
-                    mu = _root_of(abs(t[j, j + 1])) * _root_of(abs(t[j + 1, j]))  # type: ignore[operator]
+                    mu = _root_of(abs(t[j, j + 1])) * _root_of(abs(t[j + 1, j]))
                     r[j, j] = r[j + 1, j + 1] = alpha = _complex_root(Complex(t[j, j], mu)).re
                     r[j + 1, j], r[j, j + 1] = t[j, j + 1] / (2 * alpha), t[j + 1, j] / (2 * alpha)
             size = is_pair.select(code.constant(2), 1)
