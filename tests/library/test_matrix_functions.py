@@ -131,6 +131,12 @@ def test_the_logarithm_of_a_singular_matrix_has_no_derivative():
         wg.grad(lambda a: sl.logm(a).sum())(np.diag([1.0, 0.0]))
 
 
+@pytest.mark.parametrize("backend", ["numpy", "native"])
+def test_an_infinite_slope_of_the_root_is_not_made_finite(backend):
+    gradient = wg.jit(wg.grad(lambda a: sl.sqrtm(a)[1, 1]), backend=backend)
+    assert not np.isfinite(gradient(np.diag([1.0, 0.0]))[1, 1])
+
+
 def test_a_system_that_cannot_be_stabilised():
     def cost(b):
         return sl.solve_continuous_are(np.eye(2), np.diag(b), np.eye(2), np.eye(2))[0, 0]

@@ -8,6 +8,7 @@ import scipy.linalg as sl
 from primitive_rows.row import Operand, Row, array
 from wengert.primitives import banded, schur
 from wengert.primitives import elementwise as el
+from wengert.primitives.indefinite import LDL
 from wengert.primitives.riccati import Riccati
 from wengert.primitives.toeplitz import ToeplitzSolve
 from wengert.primitives.triangles import identity_like
@@ -97,6 +98,7 @@ def emit_riccati(a, b):
 
 
 ROWS = [
+    Row("ldl", LDL(lower=True, hermitian=True).results, sl.ldl, [[array(5, 5)]], "d"),
     Row("root", emit_root, sl.sqrtm, [[Turning((4, 4))]], "dD"),
     Row(
         "complex_root",

@@ -64,7 +64,10 @@ schur = Schur().results
 
 @dataclass(frozen=True)
 class TriangularSylvester(Stacked):
-    """The x with a x + x b = c, for triangular `a` and `b`. Either may stand for its adjoint."""
+    """The x with a x + x b = c, for triangular `a` and `b`. Either may stand for its adjoint.
+
+    If eigenvalues of the two cancel to within rounding, x is NaN.
+    """
 
     adjoint_a: bool = False
     adjoint_b: bool = False
@@ -75,7 +78,8 @@ class TriangularSylvester(Stacked):
 
     def evaluate(self, a: Any, b: Any, c: Any) -> Any:
         def one(a: Any, b: Any, c: Any) -> Sequence[Any]:
-            return (_trsyl(a, b, c, "NC"[self.adjoint_a], "NC"[self.adjoint_b]),)
+            x, is_singular = _trsyl(a, b, c, "NC"[self.adjoint_a], "NC"[self.adjoint_b])
+            return (np.nan if is_singular else x,)
 
         return each_matrix(one, [a, b, c], [(c.shape[-2:], c.dtype)])[0]
 
@@ -108,9 +112,9 @@ class TriangularRoot(Stacked):
         return TriangularSylvester()(op.result, op.result, dt)
 
 
-def _trsyl(a: Any, b: Any, c: Any, *flags: str) -> Any:
-    x, scale, _ = routine("trsyl", c.dtype)(a, b, c, *flags)
-    return x / scale
+def _trsyl(a: Any, b: Any, c: Any, *flags: str) -> tuple[Any, int]:
+    x, scale, is_singular = routine("trsyl", c.dtype)(a, b, c, *flags)
+    return x / scale, is_singular
 
 
 def _root(t: Any) -> Any:
@@ -121,7 +125,8 @@ def _root(t: Any) -> Any:
         block, before = slice(start, start + 1 + is_pair), slice(start)
         root[block, block] = _root_of_pair(t[block, block]) if is_pair else np.sqrt(t[start, start])
         if start:
-            root[before, block] = _trsyl(root[before, before], root[block, block], t[before, block])
+            corners = root[before, before], root[block, block]
+            root[before, block], _ = _trsyl(*corners, t[before, block])
         start = block.stop
     return root
 

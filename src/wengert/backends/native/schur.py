@@ -5,7 +5,14 @@ from typing import Any
 import numpy as np
 
 from wengert.backends.native import arithmetic
-from wengert.backends.native.addressing import Complex, Number, Size, constant, element_address, parts
+from wengert.backends.native.addressing import (
+    Complex,
+    Number,
+    Size,
+    constant,
+    element_address,
+    parts,
+)
 from wengert.backends.native.code import Value, Variable
 from wengert.backends.native.lapack import C_INT, Memory, Workspace, writes
 from wengert.ir import BOOL, Op
@@ -41,37 +48,45 @@ def _schur(workspace: Workspace, op: Op, *stacks: Memory) -> None:
             is_good.set(info.equals(0))
             workspace.copy_transposed(t, form)
             workspace.copy_transposed(u, basis)
-        with code.when(~is_good.get(), rarely=True):
-            for i in workspace.range(0, n):
-                for j in workspace.range(0, n):
-                    t[i, j] = u[i, j] = constant(code, np.nan, dtype)
+        _spoil(workspace, ~is_good.get(), t, u)
 
 
 def _solve_in_place(
     workspace: Workspace, flags: str, m: Size, n: Size, a: Memory, b: Memory, c: Memory
-) -> None:
-    """The matrices are column-major corners of these arrays. LAPACK scales what would overflow."""
+) -> Value:
+    """The matrices are column-major corners of these arrays. Returns whether it is singular."""
     code, dtype = workspace.code, c.dtype
     scale = Memory(code, code.stack("double"), real_dtype(dtype), ())
     matrices = [part for x in (a, b, c) for part in (x, x.shape[1])]
-    workspace.call("trsyl", dtype, *flags, 1, m, n, *matrices, scale)
-    with code.when(scale[()].differs(1), rarely=True):
+    info = workspace.call("trsyl", dtype, *flags, 1, m, n, *matrices, scale)
+    with code.when(scale[()].differs(1), rarely=True):  # LAPACK scales what would overflow.
         for j in workspace.range(0, n):
             for i in workspace.range(0, m):
                 divisor = arithmetic.convert(scale[()], dtype)
                 c[j, i] = arithmetic.apply("divide", dtype, [c[j, i], divisor])
+    return info.differs(0)
+
+
+def _spoil(workspace: Workspace, failed: Value, *matrices: Memory) -> None:
+    with workspace.code.when(failed, rarely=True):
+        for x in matrices:
+            for i in workspace.range(0, x.shape[0]):
+                for j in workspace.range(0, x.shape[1]):
+                    x[i, j] = constant(workspace.code, np.nan, x.dtype)
 
 
 @writes(TriangularSylvester)
 def _sylvester(workspace: Workspace, op: Op, *stacks: Memory) -> None:
     how, (m, n) = op.primitive, stacks[2].shape[-2:]
     assert isinstance(how, TriangularSylvester)
+    flags = "NC"[how.adjoint_a] + "NC"[how.adjoint_b]
     copies = [workspace.scratch(x.shape[:-3:-1], x.dtype) for x in op.operands]
     for *operands, x in workspace.problems(op.result.ndim - 2, *stacks):
         for copy, operand in zip(copies, operands):
             workspace.copy_transposed(copy, operand)
-        _solve_in_place(workspace, "NC"[how.adjoint_a] + "NC"[how.adjoint_b], m, n, *copies)
+        is_singular = _solve_in_place(workspace, flags, m, n, *copies)
         workspace.copy_transposed(x, copies[2])
+        _spoil(workspace, is_singular, x)
 
 
 def _complex_root(z: Complex) -> Complex:

@@ -1,3 +1,11 @@
 """`scipy.linalg`: banded systems, matrix equations, matrix functions and special matrices."""
 
-from wengert.library.matrices import constructors, equations, functions, systems  # noqa: F401
+from wengert.library.matrices import (
+    constructors,
+    equations,
+    forms,
+    functions,
+    in_blas,
+    in_lapack,
+    systems,
+)

@@ -12,10 +12,11 @@ from wengert.library.operands import as_array
 from wengert.library.preconditions import require
 from wengert.library.registry import implements
 from wengert.library.tracer import Unsupported
-from wengert.library.values import Array, new_array
+from wengert.library.values import Array, new_array, new_scalar
 from wengert.primitives import elementwise as el
 from wengert.primitives import schur
 from wengert.primitives.buffers import static
+from wengert.primitives.reductions import all_of
 from wengert.primitives.riccati import Riccati
 from wengert.primitives.solves import inverse, solve
 from wengert.primitives.structure import reshape, zeros_like
@@ -25,11 +26,22 @@ _SMALLEST_BILINEAR = 10  # Below this order, SciPy solves one system for all the
 
 
 def _matrices(*arrays: Any, least: Any = np.float32) -> list[Atom]:
-    given = [np.atleast_2d(as_array(x)) for x in arrays]
+    given = list(map(as_array, arrays))
     matrices = for_scipy(*(as_array(x, np.result_type(x.dtype, least)) for x in given))
-    if not all(x.type.size for x in matrices):
-        raise Unsupported("a matrix is empty")
+    if not all(x.type.size and x.ndim > 1 for x in matrices):
+        raise Unsupported("an argument is not a matrix with entries")
     return stacked_alike(*matrices)
+
+
+def _at_least_2d(*arrays: Any) -> list[Any]:
+    return [np.atleast_2d(as_array(x)) for x in arrays if x is not None]
+
+
+def _unique(x: Atom, q: Atom) -> Array:
+    """If the equation is singular, SciPy solves another one nearby. That has no derivative."""
+    is_solved = all_of(el.isfinite(x)) | ~all_of(el.isfinite(q))
+    require(new_scalar(is_solved), "the equation has just one solution")
+    return new_array(x)
 
 
 def _require_alike(a: Atom, q: Atom) -> None:
@@ -46,15 +58,15 @@ def _solve_sylvester(a: Any, b: Any, q: Any) -> Array:
     if q.shape[-2:] != (a.shape[-1], b.shape[-1]):
         raise ValueError("the shapes are incompatible")
     require_finite(True, a, b)
-    return new_array(schur.sylvester(a, b, q))
+    return _unique(schur.sylvester(a, b, q), q)
 
 
 @implements(scipy.linalg.solve_continuous_lyapunov)
 def _solve_continuous_lyapunov(a: Any, q: Any) -> Array:
-    a, q = _matrices(a, q)
+    a, q = _matrices(*_at_least_2d(a, q))
     _require_alike(a, q)
     require_finite(True, a, q)
-    return new_array(schur.lyapunov(a, q))
+    return _unique(schur.lyapunov(a, q), q)
 
 
 @implements(scipy.linalg.solve_discrete_lyapunov)
@@ -66,7 +78,7 @@ def _solve_discrete_lyapunov(a: Any, q: Any, method: Any = None) -> Array:
     method = method or ("direct" if n < _SMALLEST_BILINEAR else "bilinear")
     if {"direct": False, "bilinear": True}[method.lower()]:
         factors = checked.regular_factors(a + identity_like(a))
-        return new_array(schur.discrete_lyapunov(a, q, factors))
+        return _unique(schur.discrete_lyapunov(a, q, factors), q)
     left, right = new_array(a), new_array(el.conjugate(a))
     products = left[..., :, None, :, None] * right[..., None, :, None, :]
     system = reshape(products.atom, (*stack, n * n, n * n))
@@ -76,7 +88,7 @@ def _solve_discrete_lyapunov(a: Any, q: Any, method: Any = None) -> Array:
 
 
 def _riccati(equation: Riccati, a: Any, b: Any, q: Any, r: Any, e: Any, s: Any) -> Array:
-    a, b, q, r, *given = _matrices(a, b, q, r, *(x for x in (e, s) if x is not None), least=float)
+    a, b, q, r, *given = _matrices(*_at_least_2d(a, b, q, r, e, s), least=float)
     s = zeros_like(b) if s is None else given[-1]
     _require_alike(a, q)
     require_square(r)
