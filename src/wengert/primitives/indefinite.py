@@ -41,7 +41,7 @@ class LDL(Stacked):
         def one(a: Any) -> Sequence[Any]:
             if self.hermitian:  # SciPy would warn that it ignores the diagonal's imaginary part.
                 a = np.where(np.eye(len(a), dtype=bool), a.real, a)
-            return ldl(a, self.lower, self.hermitian, check_finite=False)  # type: ignore[no-any-return]
+            return ldl(a, self.lower, self.hermitian, check_finite=False)
 
         square = a.shape[-2:], a.dtype
         return each_matrix(one, [a], [square, square, (a.shape[-1:], INT)])

@@ -1,6 +1,6 @@
 """`scipy.linalg`: banded systems, matrix equations, matrix functions and special matrices."""
 
-from wengert.library.matrices import (
+from wengert.library.matrices import (  # noqa: F401
     constructors,
     equations,
     forms,
