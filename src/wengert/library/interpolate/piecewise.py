@@ -21,6 +21,7 @@ from wengert.library.operands import as_array
 from wengert.library.preconditions import require
 from wengert.library.registry import implements
 from wengert.library.tables import entries, interval_of, spread
+from wengert.library.tracer import Unsupported
 from wengert.library.values import Array, concrete
 
 
@@ -65,7 +66,9 @@ class Pieces(NamedTuple):
 
     def integral(self, a: Any, b: Any) -> Any:
         """Only the pieces between the limits are summed, so that a small tail keeps its digits."""
-        backwards = (b - a) * self.direction < 0
+        if self.direction < 0:
+            raise Unsupported("the breakpoints decrease")
+        backwards = b < a
         a, b = np.where(backwards, b, a), np.where(backwards, a, b)
         first, last, piece = self.interval(a), self.interval(b), np.arange(len(self.x) - 1)
         start = spread(np.where(piece == first, a - self.x[:-1], 0), self.c.ndim - 2)

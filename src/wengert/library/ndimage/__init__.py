@@ -1,1 +1,3 @@
-"""`scipy.ndimage`."""
+"""`scipy.ndimage`. As there, the arithmetic is in double precision whatever the image's dtype."""
+
+from wengert.library.ndimage import filters, geometry, measurements  # noqa: F401

@@ -1,1 +1,9 @@
 """`scipy.signal`."""
+
+from wengert.library.signal import (  # noqa: F401
+    convolutions,
+    filters,
+    resampling,
+    smoothing,
+    spectra,
+)
