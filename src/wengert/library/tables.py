@@ -23,6 +23,11 @@ def entries(table: Any, places: Any) -> Any:
     return result(Gather(0)(atom(table), dynamic_atom(places, INT)))
 
 
+def moved(x: Any, source: Any, destination: Any) -> Any:
+    """`np.moveaxis`, for anything that can be read as an array."""
+    return np.moveaxis(as_array(x), source, destination)  # type: ignore[type-var]
+
+
 def spread(x: Any, count: int) -> Any:
     """`x` with `count` more axes at the end, to broadcast against the entries of a table."""
     return as_array(x)[(..., *(None,) * count)] if count else x

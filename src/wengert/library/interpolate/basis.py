@@ -9,7 +9,7 @@ from scipy.linalg import solve_banded
 from wengert.library.operands import as_array
 from wengert.library.preconditions import require
 from wengert.library.registry import call
-from wengert.library.tables import Taps, clamped, entries, interval_of, spread, weighted_sum
+from wengert.library.tables import Taps, clamped, entries, interval_of, moved, spread, weighted_sum
 
 Conditions = Sequence[tuple[int, Any]]  # The orders and values of derivatives at one end.
 
@@ -179,7 +179,7 @@ def on_grid(points: Sequence[Any], values: Any, degrees: Sequence[int]) -> tuple
     """The knots along each axis, and the coefficients, of the tensor product through the values."""
     knots = []
     for axis, (x, k) in enumerate(zip(points, degrees)):
-        t, c, _ = interpolating(x, np.moveaxis(values, axis, 0), k)
+        t, c, _ = interpolating(x, moved(values, axis, 0), k)
         knots.append(t)
-        values = np.moveaxis(c, 0, axis)
+        values = moved(c, 0, axis)
     return knots, values

@@ -23,7 +23,7 @@ from wengert.library.interpolate.objects import (
 from wengert.library.operands import as_array
 from wengert.library.preconditions import require
 from wengert.library.registry import implements
-from wengert.library.tables import spread
+from wengert.library.tables import moved, spread
 from wengert.library.tracer import Unsupported
 from wengert.library.values import Array, concrete
 
@@ -54,7 +54,7 @@ def _construct_fast(
 def _construct(t: Any, c: Any, k: Any, extrapolate: Any = True, axis: Any = 0) -> Any:
     t, c = reals(t), doubles(c)
     axis = normalize_axis_index(axis, c.ndim)
-    spline = Spline(t, ascontiguousarray(np.moveaxis(c, axis, 0)), operator.index(k)).checked()
+    spline = Spline(t, ascontiguousarray(moved(c, axis, 0)), operator.index(k)).checked()
     low, high = spline.limits
     require(np.all(t[1:] >= t[:-1]) & np.isfinite(t).all() & (low < high), "the knots are in order")
     return bspline(spline, extrapolate, axis)
@@ -65,7 +65,7 @@ def _extrapolation(spline: Any, given: Any) -> Any:
 
 
 @implements(BSpline.__call__)
-def evaluate(self: Any, x: Any, nu: Any = 0, extrapolate: Any = None) -> Array:
+def evaluate(self: Any, x: Any, nu: Any = 0, extrapolate: Any = None) -> Any:
     spline, at, extrapolate = spline_of(self), reals(x), _extrapolation(self, extrapolate)
     if extrapolate == "periodic":
         at, extrapolate = spline.folded(at), False
@@ -104,7 +104,7 @@ def _data(x: Any, y: Any, axis: Any, check_finite: Any) -> tuple[Any, Any, int]:
         raise ValueError("there must be a value for each point")
     if check_finite:
         require(np.isfinite(x).all() & np.isfinite(y).all(), "the data are finite")
-    return x, np.moveaxis(y, axis, 0), axis
+    return x, moved(y, axis, 0), axis
 
 
 def _knots(t: Any, x: Any, k: int) -> Any:

@@ -12,7 +12,7 @@ from wengert.library.interpolate.piecewise import piecewise
 from wengert.library.operands import as_array
 from wengert.library.preconditions import require
 from wengert.library.registry import call, implements
-from wengert.library.tables import spread
+from wengert.library.tables import moved, spread
 from wengert.library.values import concrete
 
 _NAMED_ENDS = {"clamped": 1, "natural": 2}  # The derivative that is 0 there.
@@ -25,7 +25,7 @@ def _checked(x: Any, y: Any, axis: Any) -> tuple[Any, Any, int]:
         raise ValueError("there must be two knots or more, and a value for each")
     require(np.isfinite(x).all() & np.isfinite(y).all(), "the data are finite")
     require(x[1:] > x[:-1], "the knots increase")
-    return x, np.moveaxis(y, axis, 0), axis
+    return x, moved(y, axis, 0), axis
 
 
 def _chords(x: Any, y: Any) -> tuple[Any, Any]:
@@ -49,7 +49,7 @@ def _given_slopes(x: Any, y: Any, dydx: Any, axis: Any = 0, extrapolate: Any = N
     if as_array(dydx).shape != as_array(y).shape:
         raise ValueError("there must be a slope for each value")
     x, y, axis = _checked(x, y, axis)
-    slopes = np.moveaxis(doubles(dydx), axis, 0)
+    slopes = moved(doubles(dydx), axis, 0)
     require(np.isfinite(slopes), "the slopes are finite")
     return _hermite(interpolate.CubicHermiteSpline, x, y, slopes, axis, extrapolate)
 

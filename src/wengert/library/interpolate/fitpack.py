@@ -194,7 +194,7 @@ def surface(x: Any, y: Any, z: Any, *, kx: Any = 3, ky: Any = 3, s: Any = 0) -> 
     if s != 0:
         raise Unsupported("it smooths the data; s=0 interpolates them")
     model = interpolate.RectBivariateSpline(
-        *map(ramp, points), blank(z), kx=degrees[0], ky=degrees[1]
+        ramp(points[0]), ramp(points[1]), blank(z), kx=degrees[0], ky=degrees[1]
     )
     for axis in points:
         require(axis[1:] > axis[:-1], "the points increase")

@@ -4,12 +4,15 @@ A public field `c` is an attribute in SciPy 1.14, a property over `_c` in 1.17, 
 attribute of an inner object. A layout that is none of these is refused.
 """
 
+from functools import partial
 from typing import Any
 
 import numpy as np
 from scipy.interpolate import BSpline, PPoly
 
 from wengert.library.operands import as_array
+from wengert.library.registry import implements
+from wengert.library.tables import moved
 from wengert.library.tracer import Unsupported, tracer
 from wengert.library.values import Array, Scalar, concrete
 
@@ -38,6 +41,12 @@ def field(thing: Any, name: str) -> Any:
         return tracer().field(thing, f"_{name}")
     except AttributeError as error:
         raise Unsupported(f"this {kind.__name__} does not keep `{name}` where expected") from error
+
+
+for _class, _names in ((PPoly, "cx"), (BSpline, "tc")):
+    for _name in _names:
+        if isinstance(_getter := getattr(_class, _name, None), property):
+            implements(_getter.fget)(partial(field, name=_name))
 
 
 def option(thing: Any, name: str) -> Any:
@@ -88,6 +97,6 @@ def doubles(y: Any) -> Array:
     return as_array(y, np.complex128 if as_array(y).dtype.kind == "c" else np.float64)
 
 
-def placed(values: Any, ndim: int, axis: int) -> Array:
+def placed(values: Any, ndim: int, axis: int) -> Any:
     """Move the `ndim` axes of the query points from the front to the axis of interpolation."""
-    return np.moveaxis(as_array(values), range(ndim), range(axis, axis + ndim))  # type: ignore[return-value]
+    return moved(values, range(ndim), range(axis, axis + ndim))

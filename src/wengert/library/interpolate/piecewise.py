@@ -20,7 +20,7 @@ from wengert.library.interpolate.objects import (
 from wengert.library.operands import as_array
 from wengert.library.preconditions import require
 from wengert.library.registry import implements
-from wengert.library.tables import entries, interval_of, spread
+from wengert.library.tables import entries, interval_of, moved, spread
 from wengert.library.tracer import Unsupported
 from wengert.library.values import Array, concrete
 
@@ -107,7 +107,7 @@ def _construct(c: Any, x: Any, extrapolate: Any = None, axis: Any = 0) -> Any:
     c, x, axis = doubles(c), reals(x), operator.index(axis)
     if not 0 <= axis < c.ndim - 1:
         raise ValueError("the axis is out of range")
-    c = np.moveaxis(c, (axis, axis + 1), (0, 1))
+    c = moved(c, (axis, axis + 1), (0, 1))
     if x.shape != (c.shape[1] + 1,) or 0 in c.shape[:2]:
         raise ValueError("the coefficients do not match the breakpoints")
     require(np.all(x[1:] >= x[:-1]) | np.all(x[1:] <= x[:-1]), "the breakpoints are in order")
@@ -115,7 +115,7 @@ def _construct(c: Any, x: Any, extrapolate: Any = None, axis: Any = 0) -> Any:
 
 
 @implements(PPoly.__call__)
-def evaluate(self: Any, x: Any, nu: Any = 0, extrapolate: Any = None) -> Array:
+def evaluate(self: Any, x: Any, nu: Any = 0, extrapolate: Any = None) -> Any:
     pieces, at, extrapolate = _pieces(self), reals(x), _extrapolation(self, extrapolate)
     if (nu := operator.index(nu)) < 0:
         raise ValueError("the order of a derivative cannot be negative")

@@ -22,7 +22,7 @@ from wengert.library.interpolate.piecewise import Pieces, horner
 from wengert.library.operands import as_array, inexact_dtype
 from wengert.library.preconditions import require
 from wengert.library.registry import implements
-from wengert.library.tables import Taps, entries, interval_of, spread, weighted_sum
+from wengert.library.tables import Taps, entries, interval_of, moved, spread, weighted_sum
 from wengert.library.values import Array, concrete
 
 _DEGREES = {"slinear": 1, "cubic": 3, "quintic": 5}
@@ -56,7 +56,7 @@ def _spline_values(spline: Any, points: Sequence[Any], nu: Any) -> tuple[Any, An
 
 @implements(NdBSpline.__call__)
 def _evaluate_spline(self: Any, xi: Any, *, nu: Any = None, extrapolate: Any = None) -> Array:
-    values, outside = _spline_values(self, list(np.moveaxis(reals(xi), -1, 0)), nu)
+    values, outside = _spline_values(self, list(moved(reals(xi), -1, 0)), nu)
     extrapolates = option(self, "extrapolate") if extrapolate is None else extrapolate
     return as_array(values if extrapolates else np.where(outside, np.nan, values))
 
@@ -88,7 +88,7 @@ def _construct(
     model = RegularGridInterpolator(tuple(map(ramp, grid)), blank(values), *options)
     descending = tuple(axis for axis, p in enumerate(grid) if p[0] > p[-1])
     for axis in descending:
-        grid[axis], values = grid[axis][::-1], np.flip(values, axis)  # type: ignore[assignment]
+        grid[axis], values = grid[axis][::-1], np.flip(values, axis)
     for p in grid:
         require(p[1:] > p[:-1], "the grid is in order")
     return like(
@@ -132,7 +132,7 @@ def _monotone(grid: Sequence[Any], values: Any, points: Sequence[Any]) -> Any:
     each = np.arange(len(flat[0]))
     for axis in reversed(range(count)):
         x, at, is_first = grid[axis], flat[axis], axis == count - 1
-        y = np.moveaxis(values, axis + (not is_first), 0)
+        y = moved(values, axis + (not is_first), 0)
         pieces = Pieces(hermite_coefficients(x, y, monotone_slopes(x, y)), x)
         if is_first:
             values = pieces.values(at)

@@ -10,9 +10,9 @@ from wengert.library.interpolate.objects import blank, class_of, field, like, op
 from wengert.library.operands import as_array, inexact_dtype
 from wengert.library.preconditions import require
 from wengert.library.registry import implements
-from wengert.library.tables import entries, interval_of, spread
+from wengert.library.tables import entries, interval_of, moved, spread
 from wengert.library.tracer import Unsupported
-from wengert.library.values import Array, concrete
+from wengert.library.values import concrete
 
 
 @implements(interp1d)
@@ -34,7 +34,7 @@ def _construct(
         x, y = x[order], np.take(y, order, axis)
     elif copy:
         x, y = x.copy(), y.copy()
-    rows = np.moveaxis(y, axis, 0).reshape(len(x), -1)
+    rows = moved(y, axis, 0).reshape(len(x), -1)
     data = {"x": x, "y": y, "_y": rows, "x_bds": x[1:] / 2.0 + x[:-1] / 2.0}
     if kind in ("previous", "next"):
         data["_x_shift"] = np.nextafter(x, np.inf if kind == "next" else -np.inf)
@@ -47,7 +47,7 @@ def _construct(
     if not isinstance(fill_value, str):
         is_pair = isinstance(fill_value, tuple) and len(fill_value) == 2
         for side, fill in zip(("below", "above"), fill_value if is_pair else [fill_value] * 2):
-            shape = np.moveaxis(y, axis, 0).shape[1:] or (1,)
+            shape = moved(y, axis, 0).shape[1:] or (1,)
             data[f"_fill_value_{side}"] = np.broadcast_to(as_array(fill), shape).flatten()
         data["_fill_value_orig"] = fill_value if is_pair else as_array(fill_value)
     return like(model, **data)
@@ -77,7 +77,7 @@ def _rows_at(self: Any, x: Any, at: Any) -> Any:
 
 
 @implements(interp1d.__call__)
-def _evaluate(self: Any, x: Any) -> Array:
+def _evaluate(self: Any, x: Any) -> Any:
     class_of(self, interp1d)
     knots, at = as_array(field(self, "x")), as_array(x, inexact_dtype(as_array(x).dtype))
     values = _rows_at(self, knots, at)

@@ -30,7 +30,7 @@ PADDINGS = {
 }
 
 
-def doubles(x: Any) -> Array:
+def doubles(x: Any) -> Any:
     return as_array(x, common_dtype(as_array(x), np.float64(0)))
 
 

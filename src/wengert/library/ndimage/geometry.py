@@ -15,7 +15,7 @@ from wengert.library.preconditions import require
 from wengert.library.registry import call, implements
 from wengert.library.rehearsal import rehearsal, rehearsed
 from wengert.library.sliding import along
-from wengert.library.tables import Taps, weighted_sum
+from wengert.library.tables import Taps, moved, weighted_sum
 from wengert.library.values import Array, concrete
 
 _MARGIN = 12  # SciPy pads by this much before it prefilters, where it has no exact boundary.
@@ -38,6 +38,10 @@ def spline_filter1d(input: Any, order: Any = 3, axis: Any = -1, mode: Any = "mir
     """The inverse of sampling a spline. Its response dies out so fast that it is a short filter."""
     if order < 2:
         return doubles(input).copy()
+    if (n := as_array(input).shape[axis]) <= _REACH[order]:
+        # SciPy's ends are not exact on so short an axis, so its own matrix is used.
+        matrix = ndimage.spline_filter1d(np.eye(n), order, mode=mode)
+        return moved(moved(doubles(input), axis, -1) @ matrix, -1, axis)
     samples = np.fft.fft(_weights(0.0 if order % 2 else 0.5, order), 256)
     response = np.fft.ifft(1 / abs(samples)).real[abs(np.arange(-_REACH[order], _REACH[order] + 1))]
     return correlate1d(input, response, axis, _SYMMETRIES.get(mode, "mirror"))
@@ -58,7 +62,9 @@ def _folded(x: Any, n: int, mode: str) -> Any:
         return x % n
     period, gap = (2 * n, 1) if _SYMMETRIES.get(mode) == "reflect" else (2 * n - 2, 0)
     rest = x % period
-    return np.where(rest >= n, period - gap - rest, rest)
+    return np.where(
+        np.where(x < 0, rest >= n - 0.5 + gap / 2, rest >= n), period - gap - rest, rest
+    )
 
 
 class _Image(NamedTuple):
@@ -73,7 +79,7 @@ class _Image(NamedTuple):
     def taps(self, x: Any, axis: int) -> Taps:
         n, order, mode, x = self.table.shape[axis], self.order, self.mode, x + self.margin
         if mode == "wrap" and n > 1:  # The first and the last sample are at the same place.
-            x = np.where((x < 0) | (x > n - 1), x % (n - 1), x)
+            x = np.where(x < 0, n - 1 - -x % (n - 1), np.where(x > n - 1, x % (n - 1), x))
         if order == 0 and mode in ("mirror", "reflect", "grid-mirror"):  # Ties go by the image.
             x = _folded(x, n, mode)
         x = x if order % 2 else x + 0.5
@@ -101,8 +107,8 @@ class _Image(NamedTuple):
         """Axes that move independently are resampled one after the other."""
         values = self.table
         for axis, x in enumerate(vectors):
-            rows = weighted_sum(np.moveaxis(values, axis, 0), [self.taps(x, axis)])
-            values = np.moveaxis(rows, 0, axis)
+            rows = weighted_sum(moved(values, axis, 0), [self.taps(x, axis)])
+            values = moved(rows, 0, axis)
         return self.filled(values, [along(x, k, len(vectors)) for k, x in enumerate(vectors)])
 
 

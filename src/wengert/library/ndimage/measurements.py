@@ -13,7 +13,7 @@ from wengert.library.tracer import Unsupported
 
 @implements(ndimage.sum_labels, ndimage.sum)
 def sum_labels(input: Any, labels: Any = None, index: Any = None) -> Any:
-    x = as_array(input)
+    x: Any = as_array(input)
     if labels is None:
         return np.sum(x)
     x, labels = np.broadcast_arrays(x, as_array(labels))

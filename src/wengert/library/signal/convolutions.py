@@ -62,7 +62,7 @@ def fftconvolve(in1: Any, in2: Any, mode: Any = "full", axes: Any = None) -> Any
         raise ValueError("there must be an axis")
     # Along an axis where an operand has one entry, convolution is a product that broadcasts.
     axes = [k for k in chosen if a.shape[k] > 1 and b.shape[k] > 1]
-    spans = dict(zip(axes, _spans(*([x.shape[k] for k in axes] for x in (a, b)), mode)))
+    spans = dict(zip(axes, _spans([a.shape[k] for k in axes], [b.shape[k] for k in axes], mode)))
     if axes:
         is_real = "c" not in (a.dtype.kind, b.dtype.kind)
         forward, backward = (
@@ -84,7 +84,7 @@ def convolve(in1: Any, in2: Any, mode: Any = "full", method: Any = "auto") -> An
     a, b = _operands(in1, in2)
     spans, dtype = _spans(a.shape, b.shape, mode), np.result_type(a.dtype, b.dtype)
     if method == "auto":
-        method = signal.choose_conv_method(*(np.zeros(x.shape, dtype) for x in (a, b)), mode)
+        method = signal.choose_conv_method(np.zeros(a.shape, dtype), np.zeros(b.shape, dtype), mode)
     if method == "fft":
         return as_array(fftconvolve(a, b, mode), dtype)
     if method != "direct":
@@ -97,7 +97,7 @@ def correlate(in1: Any, in2: Any, mode: Any = "full", method: Any = "auto") -> A
     return convolve(in1, np.flip(as_array(in2)).conj(), mode, method)
 
 
-def _planar(a: Array, b: Array, spans: list[Span], mode: Any, boundary: Any, fill: Any) -> Any:
+def _planar(a: Any, b: Any, spans: list[Span], mode: Any, boundary: Any, fill: Any) -> Any:
     dtype, fill = np.result_type(a.dtype, b.dtype), as_array(fill).reshape(())
     if a.ndim != 2 or not np.can_cast(fill.dtype, dtype, "same_kind"):
         raise ValueError("the operands must be matrices, and the fill value must suit them")
@@ -120,6 +120,8 @@ def correlate2d(
 ) -> Any:
     a, b = _operands(in1, in2)
     spans = _spans(a.shape, b.shape, mode)
+    if mode == "valid" and a.size < b.size and "c" in (a.dtype.kind, b.dtype.kind):
+        raise Unsupported("SciPy conjugates the first operand here; put the larger one first")
     if mode == "same":  # An even kernel is centred on the other side than in `correlate`.
         spans = [(m // 2, n) for n, m in zip(a.shape, b.shape)]
     return _planar(a, np.flip(b).conj(), spans, mode, boundary, fillvalue)

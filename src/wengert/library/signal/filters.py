@@ -14,7 +14,7 @@ from wengert.library.preconditions import require
 from wengert.library.registry import implements
 from wengert.library.signal.convolutions import direct
 from wengert.library.sliding import along, continued
-from wengert.library.tables import spread
+from wengert.library.tables import moved, spread
 from wengert.library.tracer import Unsupported, tracer
 
 _PADDINGS = {"odd": "antireflect", "even": "reflect", "constant": "edge", None: "edge"}
@@ -44,7 +44,7 @@ def _time_first(x: Any, axis: Any, *others: Any) -> tuple[Any, int]:
     dtype = common_dtype(x, *(as_array(other) for other in others if other is not None))
     if dtype.kind not in "fc" or not x.size:
         raise Unsupported("the signal is empty, or everything is an integer")
-    return np.moveaxis(as_array(x, dtype), axis, 0), axis
+    return moved(as_array(x, dtype), axis, 0), axis
 
 
 def _normalised(b: Any, a: Any, dtype: Any) -> tuple[Any, Any]:
@@ -76,11 +76,11 @@ def lfilter(b: Any, a: Any, x: Any, axis: Any = -1, zi: Any = None) -> Any:
     b, a = _normalised(b, a, x.dtype)
     state = as_array(np.zeros((max(len(a), len(b)) - 1, *x.shape[1:]), x.dtype))
     if zi is not None:
-        given = np.moveaxis(as_array(zi), axis, 0)
+        given = moved(zi, axis, 0)
         if given.ndim != x.ndim or len(given) != len(state):
             raise ValueError("the initial state has the wrong shape")
         state[...] = given
-    y, final = (np.moveaxis(part, 0, axis) for part in _filtered(b, a, x, state))
+    y, final = (moved(part, 0, axis) for part in _filtered(b, a, x, state))
     return y if zi is None else (y, final)
 
 
@@ -132,7 +132,7 @@ def filtfilt(
     steady = lfilter_zi(b, a)
     x, axis = _time_first(x, axis, steady)
     run = partial(_filtered, *_normalised(b, a, x.dtype))
-    return np.moveaxis(_both_ways(run, steady, x, padtype, padlen, len(steady) + 1), 0, axis)
+    return moved(_both_ways(run, steady, x, padtype, padlen, len(steady) + 1), 0, axis)
 
 
 def sections_of(sos: Any) -> Any:
@@ -151,12 +151,12 @@ def _through_sections(sections: Any, x: Any, states: Any) -> Any:
 def sosfilt(sos: Any, x: Any, axis: Any = -1, zi: Any = None) -> Any:
     sections, (x, axis) = sections_of(sos), _time_first(x, axis, sos, zi)
     shape = (len(sections), 2, *x.shape[1:])
-    states = np.zeros(shape) if zi is None else np.moveaxis(as_array(zi), axis + 1, 1)
+    states = np.zeros(shape) if zi is None else moved(zi, axis + 1, 1)
     if states.shape != shape:
         raise ValueError("the initial state has the wrong shape")
     y, finals = _through_sections(sections, x, as_array(states, x.dtype))
-    y = np.moveaxis(y, 0, axis)
-    return y if zi is None else (y, np.moveaxis(finals, 1, axis + 1))
+    y = moved(y, 0, axis)
+    return y if zi is None else (y, moved(finals, 1, axis + 1))
 
 
 @implements(signal.sosfilt_zi)
@@ -179,4 +179,4 @@ def sosfiltfilt(sos: Any, x: Any, axis: Any = -1, padtype: Any = "odd", padlen: 
     x, axis = _time_first(x, axis, steady)
     taps = 2 * len(sections) + 1 - np.min(np.sum(sections[:, 2::3] == 0, axis=0))
     run = partial(_through_sections, sections)
-    return np.moveaxis(_both_ways(run, steady, x, padtype, padlen, taps), 0, axis)
+    return moved(_both_ways(run, steady, x, padtype, padlen, taps), 0, axis)

@@ -11,11 +11,16 @@ from wengert.library.rehearsal import rehearsed
 from wengert.library.signal.convolutions import direct
 from wengert.library.signal.filters import sosfilt, sosfiltfilt
 from wengert.library.sliding import along, continued
-from wengert.library.tables import spread
+from wengert.library.tables import moved, spread
 from wengert.library.tracer import Unsupported, tracer
 from wengert.library.values import concrete
 
-_BACKGROUNDS = {"mean": np.mean, "median": np.median, "minimum": np.min, "maximum": np.max}
+_BACKGROUNDS: dict[str, Any] = {
+    "mean": np.mean,
+    "median": np.median,
+    "minimum": np.min,
+    "maximum": np.max,
+}
 
 
 def _names_a_window(window: Any) -> bool:
@@ -26,10 +31,12 @@ def _names_a_window(window: Any) -> bool:
 def resample(
     x: Any, num: Any, t: Any = None, axis: Any = 0, window: Any = None, domain: Any = "time"
 ) -> Any:
-    x = np.moveaxis(as_array(x), axis, -1)
+    x = moved(x, axis, -1)
     spectrum, n = np.fft.fft(x) if domain == "time" else x, x.shape[-1]
     if window is not None and _names_a_window(window):
-        window = np.fft.ifftshift(signal.get_window(concrete(window), n))
+        # Releases centre it differently, so it is read off SciPy's response to a flat spectrum.
+        response = signal.resample(np.ones(n), n, window=concrete(window), domain="freq")
+        window = np.fft.fft(response).real
     if window is not None:
         spectrum = spectrum * as_array(window)
     # Keep the frequencies from -half to half. The two outermost may share a bin in either signal.
@@ -40,7 +47,7 @@ def resample(
     resized = as_array(np.zeros((*x.shape[:-1], num), kept.dtype))
     resized[..., : half + 1] = kept[..., half:]
     resized[..., num - half :] += kept[..., :half]
-    y = np.moveaxis(np.fft.ifft(resized), -1, axis)
+    y = moved(np.fft.ifft(resized), -1, axis)
     y = y.real if domain == "time" and x.dtype.kind != "c" else y
     return y if t is None else (y, t[0] + (t[1] - t[0]) * (n / num) * as_array(np.arange(num)))
 
@@ -77,9 +84,9 @@ def upfirdn(
     mode: Any = "constant",
     cval: Any = 0,
 ) -> Any:
-    h, x, up = as_array(h), np.moveaxis(as_array(x), axis, 0), int(up)
+    h, x, up = as_array(h), moved(x, axis, 0), int(up)
     times = np.arange(0, (len(x) - 1) * up + len(h), int(down))
-    return np.moveaxis(_rate_changed(h, x, up, times, mode, cval), 0, axis)
+    return moved(_rate_changed(h, x, up, times, mode, cval), 0, axis)
 
 
 @rehearsed(signal.resample_poly, "x", "window", "cval")
@@ -93,9 +100,9 @@ def resample_poly(
     cval: Any = None,
 ) -> Any:
     common = math.gcd(int(up), int(down))
-    x, up, down = np.moveaxis(as_array(x), axis, 0), int(up) // common, int(down) // common
+    x, up, down = moved(x, axis, 0), int(up) // common, int(down) // common
     if up == down:
-        return np.moveaxis(x, 0, axis).copy()
+        return moved(x, 0, axis).copy()
     if _names_a_window(window):
         window = signal.firwin(20 * max(up, down) + 1, 1 / max(up, down), window=concrete(window))
     h, background = as_array(window) * up, 0
@@ -103,14 +110,14 @@ def resample_poly(
         background, padtype = _BACKGROUNDS[padtype](x, axis=0), "constant"
     times = np.arange(0, len(x) * up, down) + (len(h) - 1) // 2
     y = _rate_changed(h, x - background, up, times, padtype, 0 if cval is None else cval)
-    return np.moveaxis(y + background, 0, axis)
+    return moved(y + background, 0, axis)
 
 
 @rehearsed(signal.decimate, "x")
 def decimate(
     x: Any, q: Any, n: Any = None, ftype: Any = "iir", axis: Any = -1, zero_phase: Any = True
 ) -> Any:
-    x = np.moveaxis(as_array(x, inexact_dtype(as_array(x).dtype)), axis, 0)
+    x = moved(as_array(x, inexact_dtype(as_array(x).dtype)), axis, 0)
     if ftype == "iir":
         sections = signal.cheby1(8 if n is None else n, 0.05, 0.8 / q, output="sos")
         y = (sosfiltfilt if zero_phase else sosfilt)(sections.astype(x.dtype), x, axis=0)[::q]
@@ -120,4 +127,4 @@ def decimate(
         y = _rate_changed(h, x, 1, times, "constant", 0)
     else:
         raise Unsupported("the filter is given as a system")
-    return np.moveaxis(y, 0, axis)
+    return moved(y, 0, axis)

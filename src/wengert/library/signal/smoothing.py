@@ -11,6 +11,7 @@ from wengert.library.registry import implements
 from wengert.library.rehearsal import rehearsed
 from wengert.library.signal.convolutions import direct
 from wengert.library.sliding import along
+from wengert.library.tables import moved
 from wengert.library.tracer import Unsupported
 from wengert.library.values import concrete
 
@@ -28,7 +29,7 @@ def savgol_filter(
     mode: Any = "interp",
     cval: Any = 0.0,
 ) -> Any:
-    if (x := np.moveaxis(as_array(x), axis, -1)).dtype.kind == "c":
+    if (x := moved(x, axis, -1)).dtype.kind == "c":
         raise Unsupported("SciPy discards the imaginary part")
     width, half = int(window_length), int(window_length) // 2
     kernel = along(signal.savgol_coeffs(width, polyorder, deriv), -1, x.ndim)
@@ -42,7 +43,7 @@ def savgol_filter(
         values = legendre.legval(places, slopes)
         y[..., :half] = x[..., :width] @ fit.T @ values[:, :half]
         y[..., -half:] = x[..., -width:] @ fit.T @ values[:, -half:]
-    return np.moveaxis(y / delta**deriv, -1, axis)
+    return moved(y / delta**deriv, -1, axis)
 
 
 def _without_line(x: Any) -> Any:
@@ -61,9 +62,9 @@ def detrend(
         return x - np.mean(x, axis, keepdims=True)
     if type not in ("linear", "l") or overwrite_data:
         raise Unsupported("the trend is not known, or the data may be overwritten")
-    x = np.moveaxis(x, axis, -1)
+    x = moved(x, axis, -1)
     breaks = np.unique(np.append(concrete(bp), [0, x.shape[-1]]))
     if breaks[0] < 0 or breaks[-1] > x.shape[-1]:
         raise ValueError("a breakpoint lies outside the data")
     pieces = [_without_line(x[..., start:stop]) for start, stop in zip(breaks, breaks[1:])]
-    return np.moveaxis(np.concatenate(pieces, -1), -1, axis)
+    return moved(np.concatenate(pieces, -1), -1, axis)

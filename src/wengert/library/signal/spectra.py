@@ -13,6 +13,7 @@ from wengert.library.signal import smoothing
 from wengert.library.signal.filters import sections_of
 from wengert.library.sliding import along
 from wengert.library.statistics import squared_magnitude
+from wengert.library.tables import moved
 from wengert.library.tracer import Unsupported, tracer
 from wengert.library.values import concrete
 
@@ -39,7 +40,7 @@ def _response(b: Any, a: Any, worN: Any, fs: Any, **spacing: Any) -> tuple[Any, 
         {k: bool(x) for k, x in spacing.items()},
     )
     if not given.ndim and given.dtype.kind in "iu":
-        few = operator.index(given)
+        few: Any = operator.index(given)
         angles = as_array(signal.freqz([1.0], worN=few, **spacing)[0])
     else:
         few, angles = np.ones(1, given.dtype), np.atleast_1d(given) * (2 * np.pi / fs)
@@ -90,7 +91,7 @@ def _cross_spectra(
     average: Any = "mean",
 ) -> tuple[Any, Any]:
     """Welch's average over overlapping segments. It is real if `y` is `x`."""
-    signals = [np.moveaxis(as_array(s), axis, -1) for s in ([x] if y is x else [x, y])]
+    signals = [moved(s, axis, -1) for s in ([x] if y is x else [x, y])]
     n = max(s.shape[-1] for s in signals)
     if isinstance(window, str | tuple):
         window = signal.get_window(
@@ -114,7 +115,7 @@ def _cross_spectra(
     cycles = (np.fft.rfftfreq if is_one_sided else np.fft.fftfreq)(nfft)
     if is_one_sided:
         power = power * np.where(2 * np.arange(len(cycles)) % nfft, 2, 1)
-    return as_array(cycles) * fs, np.moveaxis(power, -1, axis)
+    return as_array(cycles) * fs, moved(power, -1, axis)
 
 
 def _unbiased_median(products: Any) -> Any:
@@ -139,6 +140,6 @@ def welch(x: Any, **options: Any) -> Any:
 def periodogram(
     x: Any, window: Any = None, nfft: Any = None, axis: Any = -1, **options: Any
 ) -> Any:
-    x = np.moveaxis(np.moveaxis(as_array(x), axis, 0)[:nfft], 0, axis)
+    x = moved(moved(x, axis, 0)[:nfft], 0, axis)
     options["window"] = "boxcar" if window is None else window
     return welch(x, nperseg=x.shape[axis], noverlap=0, nfft=nfft, axis=axis, **options)
