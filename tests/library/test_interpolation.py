@@ -69,9 +69,9 @@ CASES = [
     Case("linear-grid", grid("linear"), *table(3, 3)),
     Case(
         "on-the-knots",
-        lambda q: si.CubicSpline(X, X**3)(q) + si.splev(q, si.splrep(X, X**2), ext=3),
+        lambda q: si.CubicSpline(X, X**3)(q) + si.splev(q, si.splrep(X, X**2 + X), ext=3),
         exactly(X),
-        grad=3 * X**2 + 2 * X,
+        grad=3 * X**2 + 2 * X + 1,
     ),
     Case(
         "pchip-level",

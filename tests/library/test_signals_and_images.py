@@ -232,4 +232,4 @@ def test_bad_options_raise_as_in_scipy():
     with pytest.raises(RuntimeError, match="boundary mode"):
         wg.grad(lambda x: ndimage.laplace(x, mode="edge").sum())(np.ones(3))
     with pytest.raises(wg.TraceError):
-        wg.grad(lambda x: signal.filtfilt([1, 1], [1, 0.5], x, method="gust").sum())(np.ones(9))
+        wg.grad(lambda x: ndimage.laplace(y := x**2, output=y).sum())(np.ones((3, 3)))

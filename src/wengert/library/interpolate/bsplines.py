@@ -60,6 +60,14 @@ def _construct(t: Any, c: Any, k: Any, extrapolate: Any = True, axis: Any = 0) -
     return bspline(spline, extrapolate, axis)
 
 
+@implements(BSpline.basis_element.__func__)  # type: ignore[attr-defined]
+def _basis_element(cls: Any, t: Any, extrapolate: Any = True) -> Any:
+    t = reals(t)
+    k = len(t) - 2
+    t = np.concatenate([*[t[:1] - 1] * k, t, *[t[-1:] + 1] * k])
+    return bspline(Spline(t, np.eye(len(t))[k], k), extrapolate, cls=cls)
+
+
 def _extrapolation(spline: Any, given: Any) -> Any:
     return option(spline, "extrapolate") if given is None else concrete(given)
 
