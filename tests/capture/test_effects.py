@@ -273,7 +273,7 @@ DOUBLE = ctypes.CFUNCTYPE(ctypes.c_double, ctypes.c_double)(lambda t: 2 * t)
 @pytest.mark.parametrize(
     "f",
     [
-        lambda x: scipy.special.struve(0, x).sum(),
+        lambda x: scipy.special.mathieu_a(0, x).sum(),
         lambda x: DOUBLE(x[0]),
         lambda x: np.frombuffer(x.tobytes()).sum(),
         lambda x: x.view(np.int64).view(np.float64).sum(),

@@ -120,5 +120,5 @@ ROWS = [
     *map(sinc_derivative, [0, 1, 4]),
     *specials("expit erf erfc", ANY),
     *specials("gamma gammaln", POSITIVE),
-    *map(polygamma, [0, 1]),
+    *map(polygamma, [0, 1, 2]),
 ]

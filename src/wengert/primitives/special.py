@@ -54,7 +54,7 @@ class Special(Elementwise):
         return np.asarray(found[self.output] if isinstance(found, tuple) else found, last.dtype)
 
     def jvp(self, op: Op, *tangents: Any, **_: Any) -> Atom:
-        terms = []
+        terms: list[Atom] = []
         for k, t in enumerate(tangents):
             if t is not None:
                 slope = self.slopes[k] if self.slopes else None

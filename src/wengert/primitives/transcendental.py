@@ -4,15 +4,18 @@ Each derivative is written in the form that stays accurate and finite over the w
 """
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from functools import partial
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
 
-from wengert.ir import Atom
+from wengert.ir import Atom, Const
 from wengert.primitives.elementwise import (
     Elementwise,
     Partial,
+    absolute,
     equal,
     imag,
     isinf,
@@ -20,7 +23,7 @@ from wengert.primitives.elementwise import (
     real,
     select,
 )
-from wengert.primitives.structure import full, is_filled_with
+from wengert.primitives.structure import full, is_filled_with, uniform_value
 
 
 def _numpy(ufunc: np.ufunc, *partials: Partial) -> Elementwise:
@@ -36,9 +39,12 @@ def _scipy(name: str) -> Callable[..., Any]:
     return function
 
 
-def _polygamma(order: Any, x: Any) -> Any:
-    # Only the first of these takes complex numbers.
-    return _scipy("polygamma")(order.real, x) if np.any(order) else _scipy("digamma")(x)
+class _Polygamma(Elementwise):
+    def simplify(self, order: Atom, x: Atom) -> Atom | None:
+        for n, lowest in enumerate((digamma, trigamma)):  # These two have native code.
+            if is_filled_with(order, n):
+                return lowest(x)
+        return super().simplify(order, x)
 
 
 class _Power(Elementwise):
@@ -121,21 +127,34 @@ def _sech_squared(x: Any) -> Any:
     return 4 * e / ((1 + e) * (1 + e))
 
 
-def _sinc_derivative(order: Any, x: Any) -> Any:
-    """The derivative of sin(x)/x of a given order, which is the same for every element."""
-    n = int(np.real(order).flat[0]) if np.size(order) else 0
-    near = np.abs(x) < 1 + n / 2
-    far, close = np.where(near, 1, x), np.where(near, x, 0)
+def _sinc_derivative(n: int, x: Any, xp: Any = np) -> Any:
+    """The derivative of sin(x)/x of order `n`, by the functions of `xp`."""
+    near = xp.abs(x) < 1 + n / 2
+    far, close = xp.where(near, 1, x), xp.where(near, x, 0)
     # Differentiating x f = sin(x) gives x f⁽ᵏ⁾ = sin⁽ᵏ⁾(x) - k f⁽ᵏ⁻¹⁾, which cancels near 0.
-    cycle = np.sin(far), np.cos(far), -np.sin(far), -np.cos(far)
+    cycle = xp.sin(far), xp.cos(far), -xp.sin(far), -xp.cos(far)
     recurrence = cycle[0] / far
     for k in range(1, n + 1):
         recurrence = (cycle[k % 4] - k * recurrence) / far
-    series = sum(
-        (-1) ** ((m + n) // 2) / (math.factorial(m) * (m + n + 1)) * close**m
-        for m in reversed(range(n % 2, 24 + 2 * n, 2))
-    )
-    return np.where(near, series, recurrence)
+    series, square = 0, close * close
+    for m in reversed(range(n % 2, 24 + 2 * n, 2)):
+        series = series * square + (-1) ** ((m + n) // 2) / (math.factorial(m) * (m + n + 1))
+    return xp.where(near, series * close if n % 2 else series, recurrence)
+
+
+class _Sinc(Elementwise):
+    """`(n, x)`: a derivative of sin(x)/x. Its order is a constant, the same for every element."""
+
+    def for_back_end(self, order: Atom, x: Atom) -> Sequence[Atom] | None:
+        constant = uniform_value(order) or order
+        if x.is_complex or not isinstance(constant, Const) or constant.fill is None:
+            return None
+        primitives = SimpleNamespace(abs=absolute, where=select, sin=sin, cos=cos)
+        return (_sinc_derivative(int(constant.fill), x, primitives),)
+
+
+def _sinc(order: Any, x: Any) -> Any:
+    return _sinc_derivative(int(np.real(order).flat[0]) if np.size(order) else 0, x)
 
 
 power = _Power("power", np.power, _power_base, _power_exponent, costly=True)
@@ -182,9 +201,7 @@ arcsinh = _numpy(np.arcsinh, _arcsinh_partial)
 arccosh = _numpy(np.arccosh, lambda t, y, x: t / (sqrt(x - 1) * sqrt(_plus_one(x))))
 arctanh = _numpy(np.arctanh, lambda t, y, x: t / ((1 - x) * (1 + x)))
 
-sinc: Elementwise = Elementwise(
-    "sinc", _sinc_derivative, None, lambda t, y, n, x: t * sinc(n + 1, x), costly=True
-)
+sinc: Elementwise = _Sinc("sinc", _sinc, None, lambda t, y, n, x: t * sinc(n + 1, x), costly=True)
 expit: Elementwise = Elementwise(
     "expit", _scipy("expit"), lambda t, y, x: t * (y * expit(-x)), costly=True
 )
@@ -195,12 +212,14 @@ erf = Elementwise(
 erfc = Elementwise(
     "erfc", _scipy("erfc"), lambda t, y, x: t * (-_ERF_SLOPE * exp(-(x * x))), costly=True
 )
-gamma = Elementwise(
-    "gamma", _scipy("gamma"), lambda t, y, x: t * (y * polygamma(0, x)), costly=True
+gamma = Elementwise("gamma", _scipy("gamma"), lambda t, y, x: t * (y * digamma(x)), costly=True)
+gammaln = Elementwise("gammaln", _scipy("gammaln"), lambda t, y, x: t * digamma(x), costly=True)
+digamma: Elementwise = Elementwise(
+    "digamma", _scipy("digamma"), lambda t, y, x: t * trigamma(x), costly=True
 )
-gammaln = Elementwise(
-    "gammaln", _scipy("gammaln"), lambda t, y, x: t * polygamma(0, x), costly=True
+trigamma: Elementwise = Elementwise(
+    "trigamma", partial(_scipy("polygamma"), 1), lambda t, y, x: t * polygamma(2, x), costly=True
 )
-polygamma: Elementwise = Elementwise(
-    "polygamma", _polygamma, None, lambda t, y, n, x: t * polygamma(n + 1, x), costly=True
+polygamma: Elementwise = _Polygamma(
+    "polygamma", _scipy("polygamma"), None, lambda t, y, n, x: t * polygamma(n + 1, x), costly=True
 )

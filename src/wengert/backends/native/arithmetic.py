@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from wengert.backends.native import special
 from wengert.backends.native import vector_math as vm
 from wengert.backends.native.addressing import Complex, Number, choose
 from wengert.backends.native.code import Value
@@ -151,6 +152,8 @@ _FLOAT: dict[str, Formula] = _ANY_REAL | {
     "expit": _expit,
     "sech2": _sech_squared,
     "logaddexp": _logaddexp,
+    "digamma": partial(special.call, "psi", 0),
+    "trigamma": special.trigamma,
     **{name: _intrinsic(name) for name in ("sqrt", "floor", "ceil", "trunc", "copysign")},
     **{name: partial(vm.libm, symbol) for name, symbol in _LIBM.items()},
     **{name: getattr(vm, name) for name in _VECTORISED.split()},
@@ -174,13 +177,23 @@ _COMPLEX: dict[str, Formula] = {
 _BY_KIND = {"b": _BOOLEAN, "i": _INTEGER, "u": _INTEGER, "f": _FLOAT, "c": _COMPLEX}
 
 
+def _formula(name: str, dtype: np.dtype[Any]) -> Formula | None:
+    if not name.startswith("special."):
+        return _BY_KIND[dtype.kind].get(name)
+    _, function, output = name.split(".")
+    is_native = dtype.kind == "f" and special.is_exported(function)
+    return partial(special.call, function, int(output)) if is_native else None
+
+
 def has_formula(name: str, dtype: np.dtype[Any]) -> bool:
     """Whether a primitive has native code for operands of a dtype. The others call NumPy."""
-    return name in _BY_KIND[dtype.kind]
+    return _formula(name, dtype) is not None
 
 
 def apply(name: str, dtype: np.dtype[Any], operands: Sequence[Number]) -> Number:
-    return _BY_KIND[dtype.kind][name](*operands)
+    formula = _formula(name, dtype)
+    assert formula is not None
+    return formula(*operands)
 
 
 def convert(number: Number, dtype: np.dtype[Any]) -> Number:

@@ -12,4 +12,5 @@ from wengert.library.special import (  # noqa: F401
     harmonics,
     hypergeometric,
     integrals,
+    spherical_bessel,
 )

@@ -1,30 +1,21 @@
-"""Bessel functions: of any order, of orders 0 and 1, scaled, and spherical.
+"""Bessel functions: of any order, of orders 0 and 1, and scaled.
 
 A derivative is a combination of the two neighbouring orders. Unlike the recurrences that divide by
 the argument, that holds at 0 too.
 """
 
 import math
-from collections.abc import Callable
 from functools import partial
-from typing import Any
-
-import scipy.special
 
 from wengert.ir import INT, Atom
-from wengert.library.operands import broadcast_together, dynamic_atom
-from wengert.library.registry import RULES
 from wengert.library.special.bessel_orders import iv_by_order, kve_by_order
 from wengert.library.special.definitions import (
     Function,
     define,
-    in_double,
     rescaled,
-    result_dtype,
     with_slopes,
 )
 from wengert.library.special.formulas import constant, polynomial, sin_pi
-from wengert.library.values import concrete, result
 from wengert.primitives import elementwise as el
 from wengert.primitives import transcendental as tr
 from wengert.primitives.special import Slope, Special, stand_in
@@ -36,15 +27,15 @@ def _family(
     """f(v, z) with f' = (below f(v - 1) + above f(v + 1)) / 2 + growth f."""
 
     def slope(y: Atom, v: Atom, z: Atom) -> Atom:
-        neighbours = function(v - 1, z) * (below / 2) + function(v + 1, z) * (above / 2)
+        neighbours = member(v - 1, z) * (below / 2) + member(v + 1, z) * (above / 2)
         return neighbours + growth * y if growth else neighbours
 
     of_real, of_complex = Special(name, by_order, slope), Special(name, None, slope)
 
-    def function(v: Atom, z: Atom) -> Atom:
+    def member(v: Atom, z: Atom) -> Atom:
         return of_complex(v, z) if z.is_complex else of_real(v, z)
 
-    return function
+    return member
 
 
 def _iv_by_order(v: Atom, x: Atom, scale: Atom) -> Atom:
@@ -126,33 +117,10 @@ _i1: Special = with_slopes("i1", lambda y, x: i0(x) - _over_argument(y, x, 1))
 k0: Special = with_slopes("k0", lambda y, x: -_k1(x))
 _k1: Special = with_slopes("k1", lambda y, x: -k0(x) - y / x)
 _frozen_i0e: Special = Special("i0e", lambda y, x: _frozen_i1e(x))
-_frozen_i1e = Special("i1e", _frozen_i1e_slope)
+_frozen_i1e: Special = Special("i1e", _frozen_i1e_slope)
 _k0e: Special = Special("k0e", lambda y, x: y - _k1e(x))
 _k1e: Special = Special("k1e", lambda y, x: y - _k0e(x) - y / x)
 define("i0e", lambda x: _ive(_frozen_i0e(x), constant(0, x), x))
 define("i1e", lambda x: _ive(_frozen_i1e(x), constant(1, x), x))
 define("k0e", lambda x: _exact_when_far(_k0e(x), constant(0, x), x, 1))
 define("k1e", lambda x: _exact_when_far(_k1e(x), constant(1, x), x, 1))
-
-
-def _spherical(name: str, below: int, above: int) -> Callable[..., Any]:
-    """The rule for f(n, z) with (2n + 1) f' = below n f(n - 1) + above (n + 1) f(n + 1)."""
-
-    def slope(n: Atom, z: Atom) -> Atom:
-        order = el.convert(n, z.dtype)
-        lower = function(el.select(el.equal(n, 0), 0, n - 1), z)
-        return (below * order * lower + above * (order + 1) * function(n + 1, z)) / (2 * order + 1)
-
-    def rule(n: Any, z: Any, derivative: Any = False) -> Any:
-        dtype = result_dtype(getattr(scipy.special, name), n, z)
-        order, x = broadcast_together(dynamic_atom(n, INT), *in_double([dynamic_atom(z)]))
-        y = slope(order, x) if concrete(derivative) else function(order, x)
-        return result(el.convert(y, dtype), like=[n, z])
-
-    function: Special = Special(name, None, lambda y, n, z: slope(n, z))
-    return rule
-
-
-for _kind, _signs in {"j": (1, -1), "y": (1, -1), "i": (1, 1), "k": (-1, -1)}.items():
-    _name = f"spherical_{_kind}n"
-    RULES[getattr(scipy.special, _name)] = _spherical(_name, *_signs)

@@ -53,7 +53,7 @@ def iv_by_order(v: Atom, x: Atom, scale: Atom) -> Atom:
     def term(k: Atom, v: Atom, log: Atom, scale: Atom, start: Atom, step: Atom) -> Atom:
         k = start + k * step
         size = tr.exp((2 * k + v) * log - tr.gammaln(k + 1) - tr.gammaln(k + v + 1) - scale)
-        return size * (log - tr.polygamma(0, k + v + 1))
+        return size * (log - tr.digamma(k + v + 1))
 
     log = tr.log(x) - math.log(2)
     total = weighted_sum(term, np.arange(_TERMS), np.ones(_TERMS), v, log, scale, start, step)

@@ -70,12 +70,12 @@ define("kelvin", lambda x: [el.make_complex(re(x), im(x)) for re, im in _KELVIN]
 def _struve(name: str, sign: int) -> Special:
     def slope(y: Atom, v: Atom, x: Atom) -> Atom:
         # Order -1 is taken from order 1, since its own slope would be inf - inf at x = 0.
-        lowest, above = el.equal(v, 0), sign * function(v + 1, x)
-        below = el.select(lowest, 2 / math.pi + above, function(el.select(lowest, 1, v - 1), x))
+        lowest, above = el.equal(v, 0), sign * struve(v + 1, x)
+        below = el.select(lowest, 2 / math.pi + above, struve(el.select(lowest, 1, v - 1), x))
         return (below + above + tr.power(x / 2, v) * rgamma(v + 1.5) / ROOT_PI) / 2
 
-    function = with_slopes(name, None, slope)
-    return function
+    struve: Special = with_slopes(name, None, slope)
+    return struve
 
 
 _struve_h, _struve_l = _struve("struve", -1), _struve("modstruve", 1)

@@ -94,20 +94,24 @@ def inverse(name: str, forward: Special, equation: str) -> Special:
     given, operands = (side.split() for side in equation.split("->"))
     (unknown,) = set(operands) - set(given)
 
+    slopes = {x: slope for x, slope in zip(operands, forward.slopes) if slope is not None}
+
     def slope_by(variable: str) -> Slope:
         def slope(y: Atom, *values: Atom) -> Atom:
             known = {**dict(zip(given, values)), unknown: y}
 
             def partial(by: str) -> Atom:
-                of_forward = forward.slopes[operands.index(by)]
-                assert of_forward is not None
-                return of_forward(known["p"], *(known[x] for x in operands))
+                return slopes[by](known["p"], *(known[x] for x in operands))
 
-            return (1 if variable == "p" else -partial(variable)) / partial(unknown)
+            if variable == "p":
+                return 1 / partial(unknown)
+            shift, density = partial(variable), partial(unknown)
+            at_end = el.equal(shift, 0) & (el.equal(density, 0) | el.isinf(density))  # It stays.
+            return -shift / el.select(at_end, 1, density)
 
         return slope
 
-    return with_slopes(name, *map(slope_by, given))
+    return with_slopes(name, *(slope_by(x) if x in (*slopes, "p") else None for x in given))
 
 
 def rescaled(frozen: Atom, exponent: Atom) -> Atom:

@@ -5,9 +5,11 @@ range that is 0, so it is taken over the smaller tail, where nothing cancels.
 """
 
 from wengert.ir import Atom
+from wengert.library.special.bessel import ive
 from wengert.library.special.definitions import inverse, like, with_slopes
 from wengert.library.special.formulas import constant, integral_to_infinity, power_times_exp
 from wengert.library.special.gammas import betaln, digamma, digamma_gap
+from wengert.library.special.hypergeometric import hyp0f1
 from wengert.primitives import elementwise as el
 from wengert.primitives import transcendental as tr
 from wengert.primitives.special import Slope
@@ -71,7 +73,12 @@ def _betainc_by_a(a: Atom, b: Atom, x: Atom, rest: Atom) -> Atom:
     return el.select(at_end, 0, el.select(left, total, -total))
 
 
+def _finite_freedom(df: Atom) -> Atom:
+    return el.select(df > 1e30, 1e30, df)  # No different from the normal distribution.
+
+
 def _student_density(y: Atom, df: Atom, t: Atom) -> Atom:
+    df = _finite_freedom(df)
     return tr.exp(-(df + 1) / 2 * tr.log1p(t * t / df) - betaln(df / 2, 0.5)) / tr.sqrt(df)
 
 
@@ -82,11 +89,12 @@ def _stdtr_by_freedom(y: Atom, df: Atom, t: Atom) -> Atom:
         return tr.exp(-s - (df + 1) / 2 * tr.log1p(ratio)) * score / 2
 
     # The tail is half of I(df/2, 1/2, x), which hides that it is smooth at t = 0.
+    df = _finite_freedom(df)
     central, far = (t * t < 1) & (t * t < df), el.isinf(t)
     half, near = constant(0.5, t), el.select(central, t, 0)
     offset = digamma_gap(df / 2, half) - 1 / df
-    from_zero = integral_to_infinity(integrand, 2 * half, df, near * near, offset)
-    from_zero = near * _student_density(y, df, 0 * half) * from_zero
+    from_zero = integral_to_infinity(integrand, constant(1, t), df, near * near, offset)
+    from_zero = near * _student_density(y, df, constant(0, t)) * from_zero
     t = el.select(central | far, 1, t)
     x, rest = df / (df + t * t), t * t / (df + t * t)
     by_x = tr.exp(-df / 2 * tr.log1p(t * t / df) - betaln(df / 2, 0.5)) * tr.sqrt(rest) / df
@@ -159,3 +167,23 @@ like("bdtri", lambda k, n, y: betainccinv(el.floor(k) + 1, el.floor(n) - el.floo
 like("nbdtr", lambda k, n, p: betainc(el.floor(n), el.floor(k) + 1, p))
 like("nbdtrc", lambda k, n, p: betaincc(el.floor(n), el.floor(k) + 1, p))
 like("nbdtri", lambda k, n, y: betaincinv(el.floor(n), el.floor(k) + 1, y))
+
+
+def _noncentral_density(x: Atom, df: Atom, shift: Atom) -> Atom:
+    """Of χ². The form with a Bessel function is 0/0 at a shift of 0, and the other overflows."""
+    small = shift * x < 200 * (df + 2)
+    series = hyp0f1(df / 2, el.select(small, shift * x / 4, 0))
+    by_series = series * power_times_exp(x / 2, df / 2 - 1, -(x + shift) / 2 - tr.gammaln(df / 2))
+    a, b = (tr.sqrt(el.select(small, 1, n)) for n in (x, shift))
+    size = power_times_exp(a / b, df / 2 - 1, -(a - b) * (a - b) / 2)
+    return el.select(small, by_series, size * ive(df / 2 - 1, a * b)) / 2
+
+
+_chndtr = with_slopes(
+    "chndtr",
+    lambda y, x, df, shift: _noncentral_density(x, df, shift),
+    None,
+    lambda y, x, df, shift: -_noncentral_density(x, df + 2, shift),
+)
+inverse("chndtrix", _chndtr, "p df shift -> x df shift")
+inverse("chndtrinc", _chndtr, "x df p -> x df shift")

@@ -17,7 +17,9 @@ from wengert.library.ufuncs import Formula, elementwise
 from wengert.library.values import new_array
 from wengert.primitives import elementwise as el
 from wengert.primitives import transcendental as tr
+from wengert.primitives.special import Special
 
+_complex_log1p = Special("log1p", lambda y, z: 1 / (1 + z))  # NumPy's is inaccurate near 0.
 _EXPREL_SLOPE = [(k + 1) / math.factorial(k + 2) for k in range(20)]
 
 
@@ -29,6 +31,10 @@ def _times(logarithm: Callable[[Atom], Atom], pole: int) -> Formula:
         return x * logarithm(el.select(el.equal(x, 0) & outside, pole + 1, y))
 
     return formula
+
+
+def _log1p(x: Atom) -> Atom:
+    return _complex_log1p(x) if x.is_complex else tr.log1p(x)
 
 
 def _logit(p: Atom) -> Atom:
@@ -49,7 +55,7 @@ def _huber(delta: Atom, r: Atom) -> Atom:
 # These are computed in the precision of their operands.
 _FORMULAS: dict[str, Formula] = {
     "xlogy": _times(tr.log, 0),
-    "xlog1py": _times(tr.log1p, -1),
+    "xlog1py": _times(_log1p, -1),
     "entr": _entr,
     "huber": _huber,
     "expit": tr.expit,
@@ -59,7 +65,7 @@ _FORMULAS: dict[str, Formula] = {
     "erfc": tr.erfc,
     "ndtr": ndtr,
     "expm1": tr.expm1,
-    "log1p": tr.log1p,
+    "log1p": _log1p,
     "exp2": tr.exp2,
     "exp10": lambda x: tr.power(10, x),
     "cbrt": tr.cbrt,

@@ -6,6 +6,7 @@ has no such points, so it is what is differentiated.
 
 import math
 from collections.abc import Iterator, Sequence
+from functools import partial
 
 from wengert.ir import Atom
 from wengert.library.special.definitions import like, with_results, with_slopes
@@ -158,19 +159,20 @@ with_slopes(
 )
 
 
-def _lag(u: Atom, m: Atom) -> Atom:
-    """How far u must move, for each unit of m, to keep the amplitude still."""
-    return _incomplete_by_parameter(_amplitude(u, m), m, first_kind=True)
+def _jacobi_by_argument(k: int, y: Atom, u: Atom, m: Atom) -> Atom:
+    sn, cn, dn = (result(u, m) for result in _JACOBI[:3])
+    return (cn * dn, -sn * dn, -m * sn * cn, dn)[k]
 
 
-def _dn_by_parameter(dn: Atom, u: Atom, m: Atom) -> Atom:
-    return _sn(u, m) * (m * _cn(u, m) * _lag(u, m) - _sn(u, m) / (2 * dn))
+def _jacobi_by_parameter(k: int, y: Atom, u: Atom, m: Atom) -> Atom:
+    """u = F(amplitude, m), so at a fixed amplitude u moves with m. Only dn changes then."""
+    sn, _, dn, amplitude = (result(u, m) for result in _JACOBI)
+    lag = _incomplete_by_parameter(amplitude, m, first_kind=True)
+    slope = -lag * _jacobi_by_argument(k, y, u, m)
+    return slope - sn * sn / (2 * dn) if k == 2 else slope
 
 
-_JACOBI: list[list[Slope]] = [
-    [lambda y, u, m: _cn(u, m) * _dn(u, m), lambda y, u, m: -_cn(u, m) * _dn(u, m) * _lag(u, m)],
-    [lambda y, u, m: -_sn(u, m) * _dn(u, m), lambda y, u, m: _sn(u, m) * _dn(u, m) * _lag(u, m)],
-    [lambda y, u, m: -m * _sn(u, m) * _cn(u, m), _dn_by_parameter],
-    [lambda y, u, m: _dn(u, m), lambda y, u, m: -_dn(u, m) * _lag(u, m)],
-]
-_sn, _cn, _dn, _amplitude = with_results("ellipj", *_JACOBI)
+_JACOBI: list[Special] = with_results(
+    "ellipj",
+    *([partial(_jacobi_by_argument, k), partial(_jacobi_by_parameter, k)] for k in range(4)),
+)

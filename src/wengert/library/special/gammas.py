@@ -61,7 +61,7 @@ _complex_gamma = Special("gamma", lambda y, z: y * _complex_digamma(z))
 
 
 def digamma(x: Atom) -> Atom:
-    return _complex_digamma(x) if x.is_complex else tr.polygamma(0, x)
+    return _complex_digamma(x) if x.is_complex else tr.digamma(x)
 
 
 def gamma(x: Atom) -> Atom:

@@ -117,7 +117,7 @@ def _assoc_legendre_p(
     if not np.array_equal(concrete(branch_cut), 2):
         raise Unsupported("only branch_cut=2 is supported")
     (degree, order, x), dtype = _operands("assoc_legendre_p", [n, m], [z])
-    formula = _ferrers(*in_double([order, degree, x]), normalised=bool(norm))
+    formula = _ferrers(el.convert(order, x.dtype), el.convert(degree, x.dtype), x, bool(norm))
     return _stacked([stand_in(formula, _ASSOCIATED[bool(norm)](degree, order, x))], dtype)
 
 
@@ -160,7 +160,8 @@ def _tabulated(rule: Callable[..., Any]) -> Callable[..., Any]:
 def _legendre_p_all(n: Any, z: Any, *, diff_n: Any = 0) -> Any:
     if operator.index(n) < 0:
         raise ValueError("the degree is negative")
-    return _legendre_p(*_along_new_axes([np.arange(operator.index(n) + 1)], [z]), z, diff_n=diff_n)
+    (degrees,) = _along_new_axes([np.arange(operator.index(n) + 1)], [z])
+    return _legendre_p(degrees, z, diff_n=diff_n)
 
 
 implements_if_present("assoc_legendre_p_all")(_tabulated(_assoc_legendre_p))

@@ -29,7 +29,7 @@ def _unless_ended(factor: Atom, function: Special, *operands: Atom) -> Atom:
     return factor * function(*(el.select(ended, 0.25, x) for x in operands))
 
 
-_hyp0f1: Special = with_slopes("hyp0f1", None, lambda y, b, z: _hyp0f1(b + 1, z) / b)
+hyp0f1: Special = with_slopes("hyp0f1", None, lambda y, b, z: hyp0f1(b + 1, z) / b)
 _hyp1f1: Special = with_slopes(
     "hyp1f1", None, None, lambda y, a, b, z: _unless_ended(a / b, _hyp1f1, a + 1, b + 1, z)
 )
@@ -94,9 +94,9 @@ def _laguerre_slope(y: Atom, n: Atom, alpha: Atom, x: Atom) -> Atom:
 
 def _hermite(name: str, factor: int) -> None:
     def slope(y: Atom, n: Atom, x: Atom) -> Atom:
-        return _lowered(n, lambda m: factor * _as_number(n, x) * function(m, x))
+        return _lowered(n, lambda m: factor * _as_number(n, x) * hermite(m, x))
 
-    function = with_slopes(name, None, slope)
+    hermite: Special = with_slopes(name, None, slope)
 
 
 def _shifted_jacobi(n: Atom, p: Atom, q: Atom, x: Atom) -> Atom:
