@@ -5,11 +5,13 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
-from wengert.library.operands import as_array, axes_of, inexact_dtype
+from wengert.library.operands import as_array, atom, axes_of, inexact_dtype
 from wengert.library.registry import implements
+from wengert.library.spectral import checked
 from wengert.library.statistics import root_of_squares, squared_magnitude
-from wengert.library.values import Array, Traced, concrete, new_scalar
+from wengert.library.values import Array, Traced, concrete, new_scalar, result
 from wengert.primitives import elementwise as el
+from wengert.primitives.spectral.polar import nuclear_norm
 
 
 def _floats(x: Any) -> Array:
@@ -58,6 +60,14 @@ def _power_norm(x: Any, ord: Any, axes: tuple[int, ...], keepdims: Any) -> Any:
     return np.where(at_origin, 0, root)[()]
 
 
+def _of_singular_values(x: Any, ord: Any) -> Any:
+    if ord == "nuc" and x.size:
+        a = atom(x)
+        return result(nuclear_norm(a, *checked.svd(a)))
+    s = as_array(np.linalg.svdvals(x))
+    return vector_norm(s, axis=-1, ord=1 if ord == "nuc" else ord * np.inf)
+
+
 @implements(np.linalg.norm)
 def norm(x: Any, ord: Any = None, axis: Any = None, keepdims: Any = False) -> Any:
     x = _floats(x)
@@ -68,8 +78,7 @@ def norm(x: Any, ord: Any = None, axis: Any = None, keepdims: Any = False) -> An
     if ord in (None, "fro", "f"):
         return vector_norm(x, axis=axes, keepdims=keepdims)
     if ord in (2, -2, "nuc"):
-        s = np.linalg.svdvals(np.moveaxis(x, axes, (-2, -1)))
-        found = vector_norm(s, axis=-1, ord=1 if ord == "nuc" else ord * np.inf)
+        found = _of_singular_values(np.moveaxis(x, axes, (-2, -1)), ord)
         return np.expand_dims(found, axes) if keepdims else found
     if ord not in (1, -1, np.inf, -np.inf):
         raise ValueError("there is no matrix norm of this order")

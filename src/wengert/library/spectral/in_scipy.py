@@ -24,8 +24,8 @@ from wengert.primitives.buffers import flip, slice_along
 from wengert.primitives.reductions import Extremum, all_of
 from wengert.primitives.spectral import algebra as la
 from wengert.primitives.spectral.least_squares import Singular, pseudo_inverse, truncated
-from wengert.primitives.spectral.polar import unitary_factor
-from wengert.primitives.structure import Sum, full, reshape
+from wengert.primitives.spectral.polar import nuclear_norm, unitary_factor
+from wengert.primitives.structure import full, reshape
 
 
 @decomposes(scipy.linalg.qr)
@@ -204,7 +204,7 @@ def orthogonal_procrustes(A: Any, B: Any, check_finite: Any = True) -> Any:
     a, b = stacked_alike(a, b)
     cross = la.product(la.adjoint(a), b)
     u, s, vh = checked.svd(cross, "gesdd")
-    found = [new_array(unitary_factor(cross, u, s, vh)), result(Sum((s.ndim - 1,))(s))]
+    found = [new_array(unitary_factor(cross, u, s, vh)), result(nuclear_norm(cross, u, s, vh))]
     return together(found, a.ndim > 2)
 
 
@@ -229,6 +229,22 @@ def null_space(
     rank = as_atom(_shared(checked.count(_above(a, s, rcond))))
     nullity = as_extent(la.sizes(a)[1] - rank)
     return new_array(slice_along(la.adjoint(vh), a.ndim - 1, rank, nullity))
+
+
+@implements(scipy.linalg.subspace_angles)
+def subspace_angles(A: Any, B: Any) -> Any:
+    narrow, wide = sorted(map(_basis, for_scipy(A, B, check_finite=True)), key=la.sizes)
+    overlap = la.product(la.adjoint(wide), narrow)
+    cosines = svdvals(new_array(overlap))[..., ::-1]
+    sines = svdvals(new_array(narrow - la.product(wide, overlap)))
+    return np.arctan2(sines, cosines)
+
+
+def _basis(a: Atom) -> Atom:
+    """Of the range. Unlike `orth`'s, it is smooth at equal singular values, if the rank is full."""
+    u, s, _ = checked.svd(a, "gesdd")
+    rank = fixed_extent(_shared(checked.count(_above(a, s, None))))
+    return checked.qr(a, "geqrf", False)[0] if rank == a.shape[-1] else tri.columns(u, 0, rank)
 
 
 @implements(scipy.linalg.norm)

@@ -9,12 +9,14 @@ import numpy as np
 from wengert.ir import ArrayType, Atom, Op
 from wengert.primitives import elementwise as el
 from wengert.primitives import triangles as tri
+from wengert.primitives.linear_maps import matrix_transpose
 from wengert.primitives.reductions import ArgExtremum, Extremum
 from wengert.primitives.solves import solve
 from wengert.primitives.spectral import algebra as la
 from wengert.primitives.spectral.decomposition import Decomposition, in_scipy
 from wengert.primitives.stacked import Given
 from wengert.primitives.structure import or_zeros, positions
+from wengert.primitives.transcendental import sqrt
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -78,7 +80,9 @@ def _perturbed(
     a, *b = pencil
     infinite = ~el.isfinite(w)
     w = el.select(infinite, 0, w)
-    image, moved, norm = v, la.product(changes[0], v), la.largest(a, 2)
+    image, moved, entries = v, la.product(changes[0], v), el.absolute(a)
+    # LAPACK balances the matrix first, so rounding is judged by what diagonal scaling leaves alone.
+    norm = la.largest(sqrt(entries) * sqrt(matrix_transpose(entries)), 2)
     if b:
         # B takes the vector of an infinite eigenvalue to 0. A then stands in for it.
         image = el.select(la.by_column(infinite, v), la.product(a, v), la.product(b[0], v))
@@ -87,13 +91,16 @@ def _perturbed(
     gaps = la.by_column(w, v) - la.by_row(w, v)
     scale = el.maximum(tri.to_each_entry(norm, v), la.by_column(el.absolute(w), v))
     unlike = el.not_equal(la.by_row(infinite, v), la.by_column(infinite, v))
-    distances = el.select(unlike | tri.on_diagonal(v.shape), np.inf, el.absolute(gaps))
+    itself = tri.on_diagonal(v.shape)
+    distances = el.select(unlike | itself, np.inf, el.absolute(gaps))
     tied = distances <= la.rounding(scale, la.sizes(v)[0])
     dual = _dual_basis(image, left, distances <= scale * la.epsilon(w) ** 0.25, tied)
     spoil = la.nan_where(infinite, w)
     dw = la.column_products(dual, moved) * spoil
+    sensitivities = la.column_products(el.absolute(dual), la.product(entries, el.absolute(v)))
+    tied = tied | (distances <= la.rounding(la.by_column(sensitivities, v), la.sizes(v)[0]))
     gaps = el.select(la.by_row(infinite, v), -1, gaps)
-    weights = el.select(tri.on_diagonal(v.shape), 0, la.reciprocal(gaps, tied))
+    weights = el.select(itself, 0, la.reciprocal(gaps, tied | itself))
     dv = la.product(v, la.product(la.adjoint(dual), moved) * weights)
     stretch = el.convert(el.real(la.column_products(v, dv)), v.dtype)
     dv = dv - la.scaled_columns(v, stretch)

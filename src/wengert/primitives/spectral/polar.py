@@ -11,7 +11,7 @@ from wengert.primitives import triangles as tri
 from wengert.primitives.spectral import algebra as la
 from wengert.primitives.spectral.least_squares import MinimumNorm, SelfAdjoint
 from wengert.primitives.stacked import Given
-from wengert.primitives.structure import full
+from wengert.primitives.structure import Sum, full
 
 
 def unitary_factor(a: Atom, u: Atom, s: Atom, vh: Atom) -> Atom:
@@ -21,6 +21,21 @@ def unitary_factor(a: Atom, u: Atom, s: Atom, vh: Atom) -> Atom:
         return la.adjoint(unitary_factor(la.adjoint(a), la.adjoint(vh), s, la.adjoint(u)))
     u, s, vh = map(el.stop_gradient, (u, s, vh))
     return UnitaryFactor()(la.product(u, vh), a, s, vh)
+
+
+def nuclear_norm(a: Atom, u: Atom, s: Atom, vh: Atom) -> Atom:
+    """Given the thin SVD of `a`. A singular value of 0 is at a kink, and adds no slope."""
+    u, s, vh = map(el.stop_gradient, (u, s, vh))
+    slope = unitary_factor(a, u, s, vh) - la.product(la.scaled_columns(u, el.equal(s, 0)), vh)
+    return NuclearNorm()(Sum((s.ndim - 1,))(s), a, slope)
+
+
+@dataclass(frozen=True)
+class NuclearNorm(Given):
+    """`(sum of singular values, a, gradient)`."""
+
+    def jvp(self, op: Op, _: None, da: Atom, *__: Atom | None) -> Atom:
+        return Sum((da.ndim - 2,))(el.real_part(la.column_products(op.operands[2], da)))
 
 
 @dataclass(frozen=True)

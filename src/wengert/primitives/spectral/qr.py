@@ -11,8 +11,8 @@ from wengert.primitives import elementwise as el
 from wengert.primitives import triangles as tri
 from wengert.primitives.buffers import Concatenate
 from wengert.primitives.linear_maps import matrix_transpose
-from wengert.primitives.reductions import CumulativeSum
-from wengert.primitives.solves import solve
+from wengert.primitives.reductions import CumulativeSum, Extremum
+from wengert.primitives.solves import factor, solve
 from wengert.primitives.spectral import algebra as la
 from wengert.primitives.spectral.decomposition import Decomposition, in_scipy
 from wengert.primitives.substitution import divide_triangular
@@ -99,10 +99,14 @@ def completion_spin(q: Atom, dq: Atom, rest: Atom, basis: Atom) -> Atom:
     """
     k = la.sizes(q)[1]
     corner = tri.rows(q, 0, k)
-    # LAPACK skips the reflection of a column that is already reduced, and there its Q jumps. The
-    # shift keeps Z finite, and any Z gives a skew Ω, which is all that the span of `rest` needs.
-    shifted = corner - tri.identity_like(corner) * (1 + 8 * la.epsilon(q))
+    shifted = corner - tri.identity_like(corner)
+    # LAPACK skips the reflection of a column that is already reduced, and there its Q jumps. Z is
+    # then taken to be 0: any skew Ω is right for what depends only on the span of `rest`.
+    pivots = el.absolute(tri.diagonal(factor(shifted).packed))
+    jumps = Extremum((pivots.ndim - 1,), largest=False)(pivots) < la.epsilon(q) ** 0.5
+    shifted = el.select(tri.to_each_entry(jumps, corner), tri.identity_like(corner), shifted)
     z = solve(shifted, tri.rows(rest, 0, k))
+    z = el.select(tri.to_each_entry(jumps, z), 0, z)
     g, back = la.product(la.adjoint(rest), dq), la.product(basis, la.adjoint(z))
     others = la.adjoint(g) + la.product(la.product(la.adjoint(q), dq), z)
     return la.product(la.product(basis, g), z) - la.product(back, others)
