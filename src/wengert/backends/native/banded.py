@@ -1,4 +1,4 @@
-"""Banded factors and solves. LAPACK calls BLAS for each column, so narrow bands have own sweeps."""
+"""Banded factors and solves. LAPACK calls BLAS for each column, so we sweep narrow bands."""
 
 from collections.abc import Iterator
 from typing import Any

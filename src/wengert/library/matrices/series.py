@@ -64,8 +64,8 @@ def exponential(a: Atom) -> Atom:
     the sum has not decayed, and 0 afterwards. So slow rates keep their digits beside fast ones, and
     so do the tiny results of fast ones.
     """
-    norm = el.maximum(_largest_norm(a), _EXPONENTIAL_RADIUS)
-    squarings = el.convert(el.ceil(log2(norm) - math.log2(_EXPONENTIAL_RADIUS) - 1e-6), INT)
+    halvings = log2(el.maximum(_largest_norm(a), 0.5)) - math.log2(_EXPONENTIAL_RADIUS)
+    squarings = el.convert(el.ceil(halvings), INT)  # The least norm makes this 0, not less.
     coefficients = [1 / math.factorial(k + 1) for k in range(_terms(a))]
     start = _series(_times_power_of_two(a, -squarings), coefficients)
     eye, rows, columns = identity_like(a), a.ndim - 2, a.ndim - 1
