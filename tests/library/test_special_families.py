@@ -26,6 +26,7 @@ CASES = [
     Case("one-result", each("erfcx j1 exprel spence"), SHAPE),
     Case("several-results", each("airy sici"), uniform(0.5, 3)),
     Case("shape-parameters", each("gammainc kv"), uniform(0.5, 4, 2, 1), SHAPE),
+    Case("many-shapes", special.gammaincc, uniform(0.5, 4), uniform(0.5, 4, 300)),
     Case("complex", lambda z: (special.gamma(z), special.jve(1.5, z)), complex_points),
     Case("single", each("betaln ive zeta"), lambda rng: SINGLE(rng) + 1, SINGLE),
     Case("run-time-degree", each("eval_legendre spherical_jn yn"), integers(0, 5, 3), SHARE),
@@ -80,6 +81,7 @@ FAMILIES = {
     "whole-order": (each("yn kn expn"), WHOLE, SHAPE),
     "spherical": (each("spherical_jn spherical_yn spherical_in spherical_kn"), WHOLE, SHAPE),
     "spherical-slope": (each("spherical_jn spherical_kn", 2, derivative=True), complex_points),
+    "riccati": (each("riccati_jn riccati_yn", 3), uniform(1, 4)),
     "airy-kelvin": (each("airy airye kelvin"), exactly(np.r_[0.4, 3])),
     "struve-parabolic": (each("struve modstruve pbdv pbvv pbwa", 1.5), uniform(0.5, 2, 3)),
     "integrals": (each("expi exp1 sici shichi spence wrightomega itj0y0 itstruve0"), SHAPE),
@@ -103,6 +105,7 @@ FAMILIES = {
     "legendre-tables": (each("assoc_legendre_p_all sph_legendre_p_all", 2, 2), SHARE),
     "legendre-slopes": (each("legendre_p legendre_p_all", 3, diff_n=2), ANY),
     "harmonics": (each("sph_harm_y sph_harm_y_all", 3, 2), ANY, ANY),
+    "older-harmonics": (each("sph_harm", -1, 3), ANY, ANY),
 }
 
 
@@ -120,6 +123,8 @@ def test_value_slope_and_curvature_along_a_line(name):
     def everything(t):
         return line(t), wg.derivative(line)(t), wg.derivative(line, 2)(t)
 
+    if not line(0.0):
+        pytest.skip("this version of SciPy has none of these")
     h = 1e-3
     found = wg.jit(everything, backend="numpy")(0.0)
     samples = [line(k * h) for k in range(-2, 3)]

@@ -8,9 +8,13 @@ import numpy as np
 from wengert.ir import Atom, Const
 from wengert.primitives import elementwise as el
 from wengert.primitives import transcendental as tr
+from wengert.primitives.buffers import read_row
+from wengert.primitives.control import loop
 from wengert.primitives.structure import Sum, broadcast, full
 
 ROOT_PI = math.sqrt(math.pi)
+
+_MOST_AT_ONCE = 256  # Elements whose terms are all held in memory. More take a loop over the terms.
 
 # The trapezoidal rule in t, where s = exp(t - exp(-t)) (Takahasi and Mori).
 _STEP = 1 / 12
@@ -75,11 +79,18 @@ def weighted_sum(
 ) -> Atom:
     """Σ weight term(node, *parameters), for each element of the parameters."""
     first = parameters[0]
-    shape, last = (*first.shape, len(nodes)), first.ndim
-    node, weight = (broadcast(Const(x, first.dtype), shape, [last]) for x in (nodes, weights))
-    return Sum((last,))(
-        weight * term(node, *(broadcast(x, shape, range(last)) for x in parameters))
-    )
+    tables = [Const(x, first.dtype) for x in (nodes, weights)]
+    if first.type.size is not None and first.type.size <= _MOST_AT_ONCE:
+        shape, last = (*first.shape, len(nodes)), first.ndim
+        node, weight = (broadcast(x, shape, [last]) for x in tables)
+        repeated = (broadcast(x, shape, range(last)) for x in parameters)
+        return Sum((last,))(weight * term(node, *repeated))
+
+    def add_term(k: Atom, total: Atom) -> list[Atom]:
+        node, weight = (broadcast(read_row(x, k), first.shape) for x in tables)
+        return [total + weight * term(node, *parameters)]
+
+    return loop(len(nodes), [constant(0, first)], add_term)[0]
 
 
 def integral_to_infinity(integrand: Callable[..., Atom], rate: Atom, *parameters: Atom) -> Atom:

@@ -10,7 +10,7 @@ import numpy as np
 import scipy.special
 
 from wengert.ir import Atom
-from wengert.library.operands import as_array, broadcast_together, deliver, dynamic_atom
+from wengert.library.operands import as_array, broadcast_together, deliver, dynamic_atom, is_ndarray
 from wengert.library.registry import implements
 from wengert.library.special.definitions import (
     Function,
@@ -112,7 +112,7 @@ def _ratio_of_gammas(regular: Special, above: _Arguments, below: _Arguments) -> 
 
     def function(*operands: Atom) -> Atom:
         tops, bottoms = above(*operands), below(*operands)
-        positive = reduce(el.bitwise_and, (x > 0 for x in (*tops, *bottoms)))
+        positive = reduce(el.bitwise_and, [*(x > 0 for x in tops), *(x > 0.01 for x in bottoms)])
         inside = regular(*(el.select(positive, x, 1) for x in operands))
         outside = _gamma_ratio(*([el.select(positive, 1, x) for x in xs] for xs in (tops, bottoms)))
         return el.select(positive, inside, outside)
@@ -222,7 +222,7 @@ def _factorial(n: Any, exact: Any = False, **options: Any) -> Any:
         y = gamma(x + 1)
     else:
         y = el.select(x < 0, 0, gamma(el.select(x < 0, 0, x) + 1))
-    return result(el.convert(y, dtype))
+    return (new_array if is_ndarray(n) else result)(el.convert(y, dtype))
 
 
 @implements(scipy.special.multigammaln)

@@ -10,7 +10,14 @@ import scipy.special
 
 from wengert.ir import INT, Atom
 from wengert.library.operands import as_array, broadcast_together, dynamic_atom
-from wengert.library.special.definitions import implements_if_present, in_double, like, result_dtype
+from wengert.library.special.definitions import (
+    define,
+    implements_if_present,
+    in_double,
+    like,
+    result_dtype,
+)
+from wengert.library.special.error_functions import ROOT_TWO_PI
 from wengert.library.special.formulas import ROOT_PI, constant, minus_one_to
 from wengert.library.special.hypergeometric import gegenbauer
 from wengert.library.tracer import Unsupported, tracer
@@ -25,8 +32,8 @@ def _log_factorial(n: Atom) -> Atom:
     return tr.gammaln(n + 1)
 
 
-def _ferrers(m: Atom, degree: Atom, x: Atom, normalised: bool = False) -> Atom:
-    """P(m, degree, x), as (1 - x²)^(m/2) times a Gegenbauer function that is smooth at ±1."""
+def _smooth_part(m: Atom, degree: Atom, x: Atom, normalised: bool) -> Atom:
+    """P(m, degree, x) / (1 - x²)^(|m|/2), which is a multiple of a Gegenbauer function."""
     order, degree = el.absolute(m), el.select(degree < 0, -degree - 1, degree)
     log_size = order * math.log(2) + tr.gammaln(order + 0.5) - math.log(ROOT_PI)  # (2m - 1)!!
     gap = degree - order
@@ -36,14 +43,31 @@ def _ferrers(m: Atom, degree: Atom, x: Atom, normalised: bool = False) -> Atom:
         log_size = log_size + (log_ratio + tr.log(degree + 0.5)) / 2
     else:
         log_size = log_size + el.select(m < 0, log_ratio, 0)
+    # For a negative order, this is the sign of Γ(gap + 1).
     sign = minus_one_to(el.select(m < 0, el.minimum(el.floor(gap) + 1, 0), m))
-    envelope = tr.power((1 - x) * (1 + x), order / 2)
-    return el.select(
-        vanishes, 0, sign * tr.exp(log_size) * envelope * gegenbauer(gap, order + 0.5, x)
-    )
+    return el.select(vanishes, 0, sign * tr.exp(log_size) * gegenbauer(gap, order + 0.5, x))
+
+
+def _ferrers(m: Atom, degree: Atom, x: Atom, normalised: bool = False) -> Atom:
+    return tr.power((1 - x) * (1 + x), el.absolute(m) / 2) * _smooth_part(m, degree, x, normalised)
+
+
+def _with_phase(size: Atom, m: Atom, longitude: Atom) -> Atom:
+    phase = el.convert(m, longitude.dtype) * longitude
+    return el.make_complex(size * tr.cos(phase), size * tr.sin(phase))
+
+
+def _sph_harm(*operands: Atom) -> Atom:
+    """The form of `sph_harm_y` that SciPy had before 1.17. It truncates the degree and order."""
+    m, n, longitude, colatitude = in_double(operands)
+    m, n, sine = el.trunc(m), el.trunc(n), tr.sin(colatitude)
+    envelope = tr.power(el.select(sine < 0, -sine, sine), el.absolute(m)) / ROOT_TWO_PI
+    size = envelope * _smooth_part(m, n, tr.cos(colatitude), normalised=True)
+    return _with_phase(el.select(el.absolute(m) <= n, size, np.nan), m, longitude)
 
 
 like("lpmv", _ferrers)
+define("sph_harm", _sph_harm)
 
 
 def _first(function: Callable[..., Any], *operands: Any) -> Any:
@@ -134,8 +158,7 @@ def _sph_harm_y(n: Any, m: Any, theta: Any, phi: Any, *, diff_n: Any = 0) -> Any
     _orders_up_to(diff_n, 0)
     (degree, order, colatitude, longitude), dtype = _operands("sph_harm_y", [n, m], [theta, phi])
     size = _sph_legendre(degree, order, colatitude)
-    phase = el.convert(order, longitude.dtype) * longitude
-    return new_array(el.convert(el.make_complex(size * tr.cos(phase), size * tr.sin(phase)), dtype))
+    return new_array(el.convert(_with_phase(size, order, longitude), dtype))
 
 
 def _along_new_axes(indices: Sequence[Any], points: Sequence[Any]) -> list[Any]:

@@ -23,8 +23,7 @@ from wengert.primitives.special import Special
 
 
 def _unless_ended(factor: Atom, function: Special, *operands: Atom) -> Atom:
-    """factor function(*operands). A series that has ended has no slope, even where the next one
-    diverges."""
+    """factor function(*operands), which is 0 with the factor even where the function diverges."""
     ended = el.equal(factor, 0)
     return factor * function(*(el.select(ended, 0.25, x) for x in operands))
 
@@ -106,7 +105,7 @@ def _shifted_jacobi(n: Atom, p: Atom, q: Atom, x: Atom) -> Atom:
 
 
 _gegenbauer = with_slopes("eval_gegenbauer", None, None, lambda y, *xs: _gegenbauer_slope(*xs))
-legendre = with_slopes("eval_legendre", None, _legendre_slope)
+_legendre = with_slopes("eval_legendre", None, _legendre_slope)
 _chebyu = with_slopes("eval_chebyu", None, _chebyu_slope)
 _chebyt = with_slopes("eval_chebyt", None, lambda y, n, x: _as_number(n, x) * _chebyu(n - 1, x))
 _jacobi = with_slopes("eval_jacobi", None, None, None, _jacobi_slope)
@@ -118,7 +117,7 @@ define("eval_chebyc", lambda n, x: 2 * _chebyt(n, x / 2))
 define("eval_chebys", lambda n, x: _chebyu(n, x / 2))
 define("eval_sh_chebyt", lambda n, x: _chebyt(n, 2 * x - 1))
 define("eval_sh_chebyu", lambda n, x: _chebyu(n, 2 * x - 1))
-define("eval_sh_legendre", lambda n, x: legendre(n, 2 * x - 1))
+define("eval_sh_legendre", lambda n, x: _legendre(n, 2 * x - 1))
 define("eval_sh_jacobi", _shifted_jacobi)
 
 

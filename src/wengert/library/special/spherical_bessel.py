@@ -1,17 +1,21 @@
-"""The spherical Bessel functions."""
+"""The spherical Bessel functions, and Riccati's forms of them."""
 
 import math
+import operator
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
+import numpy as np
 import scipy.special
 
 from wengert.ir import INT, Atom
 from wengert.library.operands import broadcast_together, dynamic_atom
-from wengert.library.registry import implements
+from wengert.library.registry import call, implements
 from wengert.library.special.definitions import Function, in_double, result_dtype
 from wengert.library.special.formulas import minus_one_to
-from wengert.library.values import concrete, result
+from wengert.library.tracer import Unsupported
+from wengert.library.values import Scalar, concrete, result
 from wengert.primitives import elementwise as el
 from wengert.primitives.special import Special
 
@@ -51,3 +55,18 @@ _family("spherical_jn", 1, -1, lambda y, n, x: y)
 _family("spherical_yn", 1, -1, lambda y, n, x: -y)
 _first_kind = _family("spherical_in", 1, 1, lambda y, n, x: y)
 _family("spherical_kn", -1, -1, lambda y, n, x: -y - math.pi * _first_kind(n, x))
+
+
+def _riccati(spherical: Callable[..., Any], n: Any, x: Any) -> tuple[Any, Any]:
+    """x f(k, x) and its derivative, for each k up to n."""
+    if not isinstance(x, Scalar | float | int) or operator.index(n) < 0:
+        raise ValueError("the argument is not a scalar, or the order is negative")
+    orders, z = np.arange(operator.index(n) + 1), result(dynamic_atom(x, float))
+    if spherical is scipy.special.spherical_yn and not z > 1e-60:
+        raise Unsupported("SciPy gives ±1e300 for an argument that is not positive")
+    value, slope = (call(spherical, (orders, z, derivative), {}) for derivative in (False, True))
+    return z * value, value + z * slope
+
+
+implements(scipy.special.riccati_jn)(partial(_riccati, scipy.special.spherical_jn))
+implements(scipy.special.riccati_yn)(partial(_riccati, scipy.special.spherical_yn))
