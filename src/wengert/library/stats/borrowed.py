@@ -55,7 +55,7 @@ class Borrowed:
         return stored(dist, name)
 
     def _entrywise(self, function: Any, *points: Any, **options: Any) -> tuple[Any, Any]:
-        """The result on vectors of one length, as SciPy passes them, and the way back from those."""
+        """The result on vectors of one length, as SciPy passes them, and the way back."""
         self._refuse_at_switch()
         arrays = np.broadcast_arrays(*points, *self.shapes)
         shape = np.shape(arrays[0]) if arrays else ()

@@ -23,7 +23,8 @@ from wengert.library.stats.borrowed import overrides
 from wengert.library.stats.distribution import Distribution, bound, parameter_names
 from wengert.library.tracer import Unsupported, tracer
 
-_CONTINUOUS, _DISCRETE = type(scipy.stats.uniform()), type(scipy.stats.bernoulli(0.5))
+_CONTINUOUS: Any = type(scipy.stats.uniform())
+_DISCRETE: Any = type(scipy.stats.bernoulli(0.5))
 
 
 @implements(rv_continuous.__call__, rv_continuous.freeze)

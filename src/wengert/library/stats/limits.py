@@ -15,7 +15,7 @@ _ORDERS = range(14)
 
 
 def either(condition: Any, x: Any, *choices: tuple[Callable[[Any], Any], Any]) -> Any:
-    """One of two functions of `x`. Each comes with a harmless argument, for where it is not used."""
+    """One of two functions of `x`. Each comes with a harmless argument, for where it is unused."""
     (first, for_first), (second, for_second) = choices
     return np.where(
         condition,

@@ -10,6 +10,7 @@ import numpy as np
 from wengert.library.registry import RULES, Rule
 from wengert.library.stats.arguments import squeezed
 from wengert.library.tracer import tracer
+from wengert.library.values import Array
 
 
 def frozen_density_rules(cls: Any) -> Callable[[Rule], Rule]:
@@ -53,10 +54,15 @@ class Frozen:
         return getattr(self._make(), name)
 
 
+_FACTORISED = ("cov", "shape", "scale", "rowcov", "colcov")  # Later writes do not reach these.
 _FORWARDED = ("logpdf", "pdf", "logpmf", "pmf", "entropy", "mean", "var", "cov", "rvs")
 
 
 def stand_in(dist: Any, frozen_class: type, parameters: dict[str, Any], **fields: Any) -> Any:
+    parameters = {
+        key: x.copy() if key in _FACTORISED and isinstance(x, Array) else x
+        for key, x in parameters.items()
+    }
     for name in _FORWARDED:
         if method := getattr(type(dist), name, None):
             accepted = inspect.signature(method).parameters

@@ -10,7 +10,7 @@ from wengert.library.tracer import Unsupported
 
 
 def floats(a: Any) -> Any:
-    """Unlike `real_array` it takes only plain arrays: a mask or an index would change the result."""
+    """Only plain arrays are taken, since a mask or an index would change the result."""
     x = real_array(as_array(a))
     if not x.ndim or not x.size:
         raise Unsupported("the sample has no axis, or is empty")
