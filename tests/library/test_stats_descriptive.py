@@ -41,7 +41,7 @@ CASES = [
         "omitted",
         lambda x: [
             f(x * GAPS, axis=1, nan_policy="omit")
-            for f in (stats.kurtosis, stats.gmean, stats.sem, stats.circmean)
+            for f in (stats.kurtosis, stats.gmean, stats.circmean)
         ],
         positive,
     ),

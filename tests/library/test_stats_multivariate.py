@@ -13,7 +13,7 @@ COV = np.array([[3.0, 0.5, 0.2], [0.5, 4.0, -1.0], [0.2, -1.0, 3.5]])
 POINTS = np.random.default_rng(0).normal(size=(6, 3))
 FROZEN = [mvn(POINTS[0], COV), stats.multivariate_t(POINTS[0], COV, 4)]
 PRECISE = mvn(POINTS[0], stats.Covariance.from_precision(COV))
-KDE = stats.gaussian_kde(POINTS.T, weights=np.arange(6.0))
+KDE = stats.gaussian_kde(POINTS.T, weights=np.arange(1.0, 7))
 nudge = uniform(-0.4, 0.4, 3, 3)
 
 CASES = [

@@ -17,6 +17,7 @@ from wengert.library.stats.arguments import (
     stored,
 )
 from wengert.library.stats.borrowed import STOCK, Borrowed, overrides
+from wengert.library.stats.factors import exp
 from wengert.library.stats.family import FAMILIES, Family, completed
 from wengert.library.tracer import Unsupported, tracer
 from wengert.library.values import concrete
@@ -97,21 +98,27 @@ class Distribution:
         if type(self.dist) in STOCK and not is_any_active(values):
             raise Unsupported("it has no formula for this distribution")
 
-    def density(self, is_log: bool, x: Any) -> Any:
-        name = "pmf" if self.is_discrete else "pdf"
-        if self.family.density is not None:
-            product = self.family.density(x)
-            if not is_log:
-                return product.value()
-            log = product.log() if self.is_discrete else product.log_with_flat_edges()
-            return self._underflowed(f"log{name}", log)
+    def density(self, is_log: bool, x: Any, scale: Any = 1.0) -> Any:
+        """At a standardised point, and divided by `scale`."""
+        name, log_scale = "pmf" if self.is_discrete else "pdf", np.log(scale) * self.unit
+        if self.family.density is None:
+            y = _or_nan(self._borrowed_density(name, is_log, x), x)
+            return y - log_scale if is_log else y / scale
+        product = self.family.density(x)
+        if not is_log:
+            return product.value() / (scale * self.unit)
+        product *= exp(-log_scale)
+        y = product.log() if self.is_discrete else product.log_with_flat_edges()
+        return self._underflowed(f"log{name}", y, log_scale)
+
+    def _borrowed_density(self, name: str, is_log: bool, x: Any) -> Any:
         self.leave_to_scipy_unless_active(x)
         if is_log and (formula := self.borrowed.formula(f"log{name}")):
-            return _or_nan(formula(x), x)
+            return formula(x)
         if formula := self.borrowed.formula(name):
-            value = _or_nan(formula(x), x)
+            value = formula(x)
         elif self.is_discrete and (cdf := self.borrowed.formula("cdf")):
-            value = _or_nan(cdf(x) - cdf(x - 1), x)
+            value = cdf(x) - cdf(x - 1)
         else:
             raise Unsupported("the distribution has no formula for its density")
         return np.log(value) if is_log else value
@@ -158,11 +165,11 @@ class Distribution:
             x = x - sign * (self.tail(tail, x) - q) / self.density(False, x)
         return root + (x - constant(x))
 
-    def _underflowed(self, name: str, y: Any) -> Any:
+    def _underflowed(self, name: str, y: Any, log_scale: Any = 0.0) -> Any:
         """Where SciPy takes the logarithm of a number that has underflowed, the value is -inf."""
         if not name.startswith("log") or overrides(self.dist, f"_{name}"):
             return y
-        return y + np.where(y < _LOG_UNDERFLOW, -np.inf, 0.0)
+        return y + np.where(y < _LOG_UNDERFLOW - log_scale, -np.inf, 0.0)
 
 
 def _or_nan(y: Any, x: Any) -> Any:

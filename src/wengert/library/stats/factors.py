@@ -31,6 +31,16 @@ class _Power(NamedTuple):
             return xlog1py(self.exponent, -self.x)
         return xlogy(self.exponent, self.x)
 
+    def value_where(self, is_zero: Any) -> Any:
+        """The power where the base is 0, and 1 elsewhere.
+
+        The derivatives of a fractional power are 0 or infinite there. They are taken to be 0, as
+        they are just outside the support.
+        """
+        is_whole = self.exponent == np.floor(self.exponent)
+        fractional = np.where(is_zero & ~is_whole, np.where(self.exponent > 0, 0.0, np.inf), 1.0)
+        return fractional * np.where(is_zero & is_whole, self.base, 1.0) ** self.exponent
+
     def log_unless(self, skipped: Any) -> Any:
         """The logarithm, but 0 where it is `skipped`."""
         if self.is_complement:
@@ -58,7 +68,7 @@ class Product:
         vanishing, log_rest = 1.0, self.exponent
         for factor in self.powers:
             is_zero = factor.base == 0
-            vanishing = vanishing * np.where(is_zero, factor.base, 1.0) ** factor.exponent
+            vanishing = vanishing * factor.value_where(is_zero)
             log_rest = log_rest + factor.log_unless(is_zero)
         return vanishing, log_rest
 

@@ -23,9 +23,7 @@ def _density(is_log: bool, d: Distribution, x: Any) -> Any:
     outside = below(z, d.lower) | above(z, d.upper) | np.isinf(z)
     if d.is_discrete:
         outside = outside | (np.floor(z) < z)
-    y = d.density(is_log, np.where(outside, d.interior(), z))
-    if not d.is_discrete:
-        y = y - np.log(doubles(d.scale)) * d.unit if is_log else y / (d.scale * d.unit)
+    y = d.density(is_log, np.where(outside, d.interior(), z), doubles(d.scale))
     return np.where(outside, -np.inf if is_log else 0.0, y)
 
 
