@@ -87,6 +87,13 @@ def test_the_wasserstein_distance_moves_each_point_towards_its_partner():
     np.testing.assert_allclose(gradient, [0.5, -0.5])
 
 
+def test_an_empty_bin_does_not_spoil_the_slopes_of_an_entropy():
+    p, q = np.array([0, 1.0, 3.0]), np.array([0, 1.0, 1.0])
+    by_p, by_q = wg.grad(stats.entropy, (0, 1))(p, q)
+    np.testing.assert_allclose(by_p[1:], (np.log(p[1:] / 2) - stats.entropy(p, q)) / 4)
+    np.testing.assert_allclose(by_q[1:], [0.25, -0.25])
+
+
 def test_a_result_has_its_named_fields():
     x, y = np.array([0.0, 1, 2, 4]), np.array([1.0, 3, 2, 6])
     value, gradient = wg.value_and_grad(lambda y: stats.linregress(x, y).slope)(y)

@@ -9,7 +9,7 @@ import numpy as np
 from scipy import special, stats
 
 from wengert.library.registry import implements
-from wengert.library.stats.arguments import require
+from wengert.library.stats.arguments import constant, require
 from wengert.library.stats.sample import Sample, floats
 from wengert.library.tracer import Unsupported, tracer
 from wengert.library.values import concrete
@@ -29,8 +29,11 @@ def _entropy(
 ) -> Any:
     p, q = (floats(pk), None) if qk is None else np.broadcast_arrays(floats(pk), floats(qk))
     s = Sample(p, axis, nan_policy, weights=q)
-    p = p / s.sum(p)
-    total = s.sum(special.entr(p) if q is None else special.rel_entr(p, q / s.sum(q)))
+
+    def shares(x: Any) -> Any:  # The infinite slope at an entry of 0 must not reach the others.
+        return x / np.where(x == 0, constant(s.sum(x)), s.sum(x))
+
+    total = s.sum(special.entr(shares(p)) if q is None else special.rel_entr(shares(p), shares(q)))
     if base is not None:
         require(np.greater(base, 0), "the base is positive")
         total = total / np.log(base).astype(total.dtype)
@@ -102,8 +105,10 @@ def _moment(
     keepdims: Any = False,
 ) -> Any:
     s, orders = Sample(a, axis, nan_policy), np.asarray(concrete(order))
-    if orders.ndim > 1 or orders.shape == (1,) or np.any(orders % 1) or np.ndim(center):
-        raise Unsupported("it has a rule for whole orders and a scalar centre only")
+    if orders.ndim > 1 or orders.shape == (1,) or np.any((orders % 1 != 0) | (orders < 0)):
+        raise Unsupported("it has a rule for whole orders only")
+    if np.ndim(center):
+        raise Unsupported("it has a rule for a scalar centre only")
     gaps = s.x - (s.mean(s.x) if center is None else np.multiply(center, 1, dtype=s.x.dtype))
 
     def of_order(k: int) -> Any:
@@ -219,10 +224,12 @@ def _trim_mean(
     keepdims: Any = False,
 ) -> Any:
     s = Sample(a, axis, nan_policy)
-    require(~np.isnan(s.given), "the sample holds no NaN")
+    if s.present is not None:
+        require(s.present, "the sample holds no NaN")
     rows = np.moveaxis(s.x, s.axes, range(len(s.axes)))
     rows = np.sort(rows.reshape(-1, *rows.shape[len(s.axes) :]), 0)
     cut = int(concrete(proportiontocut) * len(rows))
     if not 0 <= 2 * cut < len(rows):
         raise ValueError("nothing is left")
-    return s.finish(np.expand_dims(np.mean(rows[cut : len(rows) - cut], 0), s.axes), keepdims)
+    mean = np.where(np.isnan(rows[-1]), np.nan, np.mean(rows[cut : len(rows) - cut], 0))
+    return s.finish(np.expand_dims(mean, s.axes), keepdims)

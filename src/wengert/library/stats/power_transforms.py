@@ -5,10 +5,11 @@ from typing import Any
 import numpy as np
 from scipy import stats
 
+from wengert.library.operands import as_array, inexact_dtype
 from wengert.library.registry import implements
 from wengert.library.stats.arguments import doubles, real_array
 from wengert.library.stats.limits import expm1_over
-from wengert.library.stats.sample import Sample, floats
+from wengert.library.stats.sample import Sample
 from wengert.library.tracer import Unsupported
 
 
@@ -29,8 +30,8 @@ def _transformed(x: Any, lmbda: Any) -> Any:
 
 @implements(stats.yeojohnson)
 def _yeojohnson(x: Any, lmbda: Any = None) -> Any:
-    x = floats(real_array(x))
-    return _transformed(x, _exponent(lmbda)).astype(x.dtype)
+    dtype = inexact_dtype(real_array(x).dtype)
+    return as_array(_transformed(doubles(x), _exponent(lmbda)), dtype)
 
 
 @implements(stats.yeojohnson_llf)
