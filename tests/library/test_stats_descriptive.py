@@ -7,6 +7,8 @@ from scipy import stats
 
 import wengert as wg
 
+pytestmark = pytest.mark.filterwarnings("ignore:An input array is constant")
+
 GAPS = np.array([[1, np.nan, 1, 1, 1], [1, 1, 1, 1, 1]])
 positive = uniform(0.5, 2, 2, 5)
 

@@ -40,7 +40,7 @@ CASES = [
     ),
     Case(
         "wishart",
-        lambda x, df, c: [d.logpdf(COV + x, df, COV + c) for d in (stats.wishart, stats.invwishart)],
+        lambda x, n, c: [d.logpdf(COV + x, n, COV + c) for d in (stats.wishart, stats.invwishart)],
         nudge, uniform(3, 5), nudge,
     ),
     Case(
