@@ -123,7 +123,7 @@ def test_a_loop_of_decompositions_is_kept():
         return total
 
     gradient = wg.prepare(wg.grad(f), X)
-    assert wg.explain(gradient).count("Eigh") + wg.explain(gradient).count("eigh(") < 5
+    assert 0 < wg.explain(gradient).count("= eigh[") < 5
     assert np.sum(gradient(X) * Q) == pytest.approx(slope(f, X, Q), rel=1e-6)
 
 
