@@ -127,6 +127,32 @@ def test_a_loop_of_decompositions_is_kept():
     assert np.sum(gradient(X) * Q) == pytest.approx(slope(f, X, Q), rel=1e-6)
 
 
+def oscillator(p, k):
+    """Its eigenvalues are complex for small `k`, and real for large."""
+    return np.array([[0, 1], [-p[0], -p[1] * k / 4]])
+
+
+def growth_rates(p):
+    return sum(nl.eigvals(oscillator(p, k)).real.max() for k in range(1, 20))
+
+
+def by_dtype(p):
+    return sum(np.iscomplexobj(nl.eigvals(oscillator(p, k))) * p[0] for k in range(1, 20))
+
+
+def from_either_arm(p):
+    w = nl.eigvals(oscillator(p, 15)) if p[0] > 0 else nl.eigvals(oscillator(p, 1))
+    return w[0] * w[1] ** 2
+
+
+@pytest.mark.parametrize(("f", "count"), [(growth_rates, 1), (by_dtype, 19), (from_either_arm, 1)])
+def test_the_dtype_of_eigenvalues_is_guarded_only_where_it_matters(f, count):
+    p, v = np.array([[1.1, 1.03], [1, 2]])
+    gradient = wg.prepare(wg.grad(f), p, backend="numpy")
+    assert wg.explain(gradient).count("= eig[") == count
+    assert gradient(p) @ v == pytest.approx(slope(f, p, v), rel=1e-6)
+
+
 @pytest.mark.parametrize("backend", ["numpy", "native"])
 @pytest.mark.parametrize(
     ("f", "bad", "error", "message"),

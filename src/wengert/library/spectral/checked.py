@@ -10,11 +10,9 @@ from wengert.ir import INT, Atom
 from wengert.library.linalg.checks import require, require_square
 from wengert.library.operands import as_array, atom, broadcast_to
 from wengert.library.registry import Rule, implements
-from wengert.library.tracer import tracer
 from wengert.library.values import Traced, concrete, new_array, new_scalar
 from wengert.primitives import elementwise as el
 from wengert.primitives.buffers import Concatenate
-from wengert.primitives.reductions import all_of
 from wengert.primitives.spectral import algebra as la
 from wengert.primitives.spectral.decomposition import Decomposition
 from wengert.primitives.spectral.hermitian import Eigh
@@ -89,11 +87,6 @@ def above(s: Atom, relative: Any, absolute: Any = 0) -> Atom:
 
 def count(kept: Atom) -> Atom:
     return Sum((kept.ndim - 1,))(el.convert(kept, INT))
-
-
-def is_real(w: Atom) -> bool:
-    """Whether no eigenvalue has an imaginary part, which decides a dtype. It is guarded."""
-    return tracer().decide(all_of(el.equal(el.imag(w), 0)))
 
 
 def least_squares(a: Atom, b: Atom, svd: Singular) -> tuple[Atom, Atom]:

@@ -13,6 +13,7 @@ from wengert.library.linalg.checks import for_scipy, require_square, stacked_ali
 from wengert.library.operands import as_array, broadcast_to
 from wengert.library.spectral import checked
 from wengert.library.spectral.checked import decomposes
+from wengert.library.spectral.real_or_complex import real_if_all_are
 from wengert.library.spectral.scipy_forms import column_major, together
 from wengert.library.tracer import Unsupported
 from wengert.library.values import concrete, new_array
@@ -188,15 +189,15 @@ def eig(
     primitive = (Eig if b is None else PencilEig)(driver="scipy")
     w, *both = checked.converged(primitive, *pencil, message="eig did not converge")
     vectors = [v for v, wanted in zip(both, (left, right)) if wanted]
-    if vectors and not pencil[0].is_complex and checked.is_real(w):
-        vectors = [*map(el.real, vectors)]
-    elif b is not None:
-        has_phase = el.not_equal(el.imag(w), 0) | pencil[0].is_complex
+    is_complex = pencil[0].is_complex
+    if b is not None:
+        has_phase = el.not_equal(el.imag(w), 0) | is_complex
         vectors = [Erratic()(v, la.by_column(has_phase, v)) for v in vectors]
+    arrays = real_if_all_are(w, *vectors) if vectors and not is_complex else map(new_array, vectors)
     values: Any = new_array(w)
     if homogeneous_eigvals:
         values = np.stack([values, np.ones_like(values)], -2)
-    return together([values, *map(column_major, vectors)], w.ndim > 1) if vectors else values
+    return together([values, *arrays], w.ndim > 1) if vectors else values
 
 
 @decomposes(scipy.linalg.eigvals)

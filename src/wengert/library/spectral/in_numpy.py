@@ -12,6 +12,7 @@ from wengert.library.operands import as_array, atom
 from wengert.library.registry import implements
 from wengert.library.spectral import checked
 from wengert.library.spectral.checked import decomposes
+from wengert.library.spectral.real_or_complex import real_if_all_are
 from wengert.library.tracer import Unsupported
 from wengert.library.values import concrete, new_array, result
 from wengert.primitives import elementwise as el
@@ -64,8 +65,8 @@ def eig(a: Any) -> Any:
         el.isfinite(a), "a matrix is finite", LinAlgError, "Array must not contain infs or NaNs"
     )
     w, _, v = checked.converged(Eig(driver="numpy"), a, message="Eigenvalues did not converge")
-    if _GIVES_REAL_EIGENVALUES and not a.is_complex and checked.is_real(w):
-        w, v = el.real(w), el.real(v)
+    if _GIVES_REAL_EIGENVALUES and not a.is_complex:
+        return _Eig(*real_if_all_are(w, w, v))
     return _Eig(new_array(w), new_array(v))
 
 
