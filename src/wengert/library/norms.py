@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
+from wengert.library.linalg.checks import for_numpy
 from wengert.library.operands import as_array, atom, axes_of, inexact_dtype
 from wengert.library.registry import implements
 from wengert.library.spectral import checked
@@ -62,7 +63,7 @@ def _power_norm(x: Any, ord: Any, axes: tuple[int, ...], keepdims: Any) -> Any:
 
 def _of_singular_values(x: Any, ord: Any) -> Any:
     if ord == "nuc" and x.size:
-        a = atom(x)
+        a = atom(x, for_numpy(x)[1])
         return result(nuclear_norm(a, *checked.svd(a)))
     s = as_array(np.linalg.svdvals(x))
     return vector_norm(s, axis=-1, ord=1 if ord == "nuc" else ord * np.inf)
