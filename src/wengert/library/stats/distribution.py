@@ -128,10 +128,11 @@ class Distribution:
         if formula := getattr(self.family, name):
             return self._underflowed(name, formula(x))
         self.leave_to_scipy_unless_active(x)
-        own = {key: self.borrowed.formula(key) for key in ("cdf", "sf", "logcdf", "logsf")}
-        cdf = own["cdf"] or self._accumulated
-        defaults = {"cdf": cdf, "sf": own["sf"] or (lambda x: 1 - cdf(x))}
-        return _or_nan(getattr(completed(Family(**(own | defaults))), name)(x), x)
+        own = self.borrowed.formula
+        cdf = own("cdf") or self._accumulated
+        sf = own("sf") or (lambda x: 1 - cdf(x))
+        tails = completed(Family(cdf=cdf, sf=sf, logcdf=own("logcdf"), logsf=own("logsf")))
+        return _or_nan(getattr(tails, name)(x), x)
 
     def _accumulated(self, x: Any) -> Any:
         """The distribution function of a class that defines only its density."""

@@ -76,11 +76,13 @@ def _after(outer: Callable[[Any], Any] | None, inner: Formula | None) -> Formula
 
 def warped(base: Family, forward: Formula, inverse: Formula, **rest: Any) -> Family:
     """The X for which `forward(X)`, an increasing function, has the `base` distribution."""
-    tails = {
+    tails: dict[str, Any] = {
         name: _after(getattr(base, name), forward) for name in ("cdf", "sf", "logcdf", "logsf")
     }
-    quantiles = {name: _after(inverse, getattr(base, name)) for name in ("ppf", "isf")}
-    return Family(**(tails | quantiles | rest))
+    quantiles: dict[str, Any] = {
+        name: _after(inverse, getattr(base, name)) for name in ("ppf", "isf")
+    }
+    return Family(**tails, **(quantiles | rest))
 
 
 def mirrored(base: Family) -> Family:

@@ -25,7 +25,7 @@ _MULTINOMIAL: Any = type(scipy.stats.multinomial)
 _COMPOUND: Any = type(scipy.stats.dirichlet_multinomial)
 _FROZEN_DIRICHLET: Any = type(scipy.stats.dirichlet([1, 1]))
 _FROZEN_MULTINOMIAL: Any = type(scipy.stats.multinomial(1, [0.5, 0.5]))
-_FROZEN_COMPOUND: Any = type(scipy.stats.dirichlet_multinomial([1, 1], 1))
+_FROZEN_COMPOUND: Any = type(scipy.stats.dirichlet_multinomial([1, 1], [1]))
 
 
 def _rounded(y: Any, *arguments: Any) -> Any:

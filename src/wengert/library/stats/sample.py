@@ -22,7 +22,7 @@ class Sample:
 
     def __init__(self, a: Any, axis: Any, nan_policy: str, weights: Any = None) -> None:
         self.given = self.x = floats(a)
-        self.weights = None if weights is None else as_array(weights)
+        self.weights: Any = None if weights is None else as_array(weights)
         if self.weights is not None and self.weights.shape != self.x.shape:
             if axis is None or self.weights.shape != self.x.shape[-1:]:
                 raise Unsupported("the weights do not have the shape of the sample")
