@@ -53,6 +53,7 @@ ONCE = [
     ),
     Case("poly1d-division", lambda a: [p(0.5) for p in np.poly1d(a) / [1, 3]], ENDS_ZERO),
     Case("poly1d-functions", lambda a: np.polyder(np.polyadd(np.poly1d(a), [1]))(0.5), ZEROS),
+    Case("poly1d-entries", lambda a: [np.poly1d(a)[k] for k in (2, 5)], ZEROS),
     Case("poly1d-from-roots", lambda r: np.poly1d(r, True).coeffs, normal(3, dtype=complex)),
     Case("fit", lambda x, y: Polynomial.fit(x, y, 2).convert().coef, normal(6), normal(6)),
     Case(
@@ -114,7 +115,6 @@ def test_lengths_follow_numpy_from_call_to_call():
         lambda c: power.polyadd(c, [1]),
         lambda c: Polynomial(c).roots(),
         lambda c: np.roots(np.append(c, 0 * c[0])),
-        np.trim_zeros,
     ],
 )
 def test_other_uses_of_trimmed_coefficients_are_refused(trimmed):

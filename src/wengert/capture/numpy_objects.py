@@ -118,6 +118,17 @@ def _poly1d(ev: Evaluator, made: Any, c_or_r: Any, r: Any = False, variable: Any
     ev.interpret(initialise, [made, c_or_r, r, variable], {})
 
 
+@handles(np.poly1d.__getitem__)
+def _coefficient(ev: Evaluator, p: Any, power: Any) -> Any:
+    """Above the degree NumPy gives a constant 0, which may stand for a trimmed coefficient."""
+    short = conversions.for_numpy(ev, p)
+    if isinstance(short, Array) and (whole := trimming.untrimmed(short, True)) is not short:
+        power = containers.as_key(ev, power)
+        if 0 <= power < len(whole):
+            return whole[-1 - power]
+    return ev.interpret(vars(np.poly1d)["__getitem__"], [p, power], {})
+
+
 @handles_each(np.polyadd, np.polysub, np.polymul, np.polydiv, np.polyder, np.polyint)
 def _keeping_class(function: Any, ev: Evaluator, /, *args: Any, **kwargs: Any) -> Any:
     """Given a `poly1d`, these return one."""

@@ -11,7 +11,6 @@ from wengert.library.tracer import Unsupported, tracer
 from wengert.library.trimming import (
     has_derivative,
     lowest,
-    shortened,
     trimmed,
     untrimmed,
     vector,
@@ -124,7 +123,7 @@ def roots(p: Any) -> Any:
         below = np.eye(len(p) - 2, len(p) - 1, dtype=p.dtype)
         found = np.linalg.eigvals(np.concatenate([-p[None, 1:] / p[0], below]))
     if vanishing > 1:  # A multiple root has no derivative.
-        small = np.pad(shortened(small, 0, 1), (0, vanishing - 1), "edge")
+        small = np.pad(lowest(small, 1), (0, vanishing - 1), "edge")
     small = small if found.dtype.kind == "c" else small.real
     return np.concatenate([found, as_array(0 - small, found.dtype)])
 

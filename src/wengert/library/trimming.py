@@ -36,9 +36,9 @@ class _Cut:
         return (x[self.start : self.stop],)
 
 
-def shortened(c: Array, start: int, stop: int) -> Any:
+def _shortened(c: Array, start: int, stop: int) -> Any:
     """The view `c[start:stop]`, where the entries outside it are zero in this call."""
-    if _by_entry(_is_constant, c.atom)[np.r_[:start, stop : len(c)]].all():
+    if not has_derivative(c, np.r_[:start, stop : len(c)]):
         return c if stop - start == len(c) else c[start:stop]
     refusal = TraceError(
         "cannot differentiate coefficients from which NumPy has trimmed zeros",
@@ -76,7 +76,7 @@ def _is_constant(x: Atom) -> bool:
     return not tracer().is_active(x)
 
 
-def has_derivative(c: Array, where: slice) -> bool:
+def has_derivative(c: Array, where: Any) -> bool:
     return not _by_entry(_is_constant, c.atom)[where].all()
 
 
@@ -118,16 +118,16 @@ def zeros_at_end(c: Array, at_start: bool, bound: Any = 0) -> int:
     return int(np.argmin(np.concatenate([small, [False]])))
 
 
-def trimmed(c: Array, descending: bool = False, least: int = 1) -> Any:
-    """A vector without its zeros of highest degree, but with `least` entries at least."""
+def trimmed(c: Array, descending: bool = False) -> Any:
+    """A vector without its zeros of highest degree, but with one entry at least."""
     c = with_fixed_extents(untrimmed(c, descending))
-    kept = min(max(len(c) - zeros_at_end(c, descending), least), len(c))
+    kept = max(len(c) - zeros_at_end(c, descending), 1)
     return lowest(c, kept, descending)
 
 
 def lowest(c: Array, count: int, descending: bool = False) -> Any:
     """This many coefficients of lowest degree. The others are zero in this call."""
-    return shortened(c, len(c) - count, len(c)) if descending else shortened(c, 0, count)
+    return _shortened(c, len(c) - count, len(c)) if descending else _shortened(c, 0, count)
 
 
 def vector(c: Any) -> Array:
@@ -155,18 +155,3 @@ def trimcoef(c: Any, tol: Any = 0) -> Any:
     if tol != 0:
         raise Unsupported("entries below a tolerance are dropped at nearby inputs too")
     return new_array(series(c)[0].atom)
-
-
-@implements(np.trim_zeros)
-def trim_zeros(filt: Any, trim: Any = "fb") -> Any:
-    if (trim := trim.lower()) not in ("f", "b", "fb", "bf"):
-        raise ValueError("`trim` names no end")
-    if not as_array(filt).ndim:
-        raise Unsupported("it is given a number")
-    c = vector(filt)
-    if trim in ("f", "b"):
-        short = trimmed(c, trim == "f", least=0)
-    else:
-        start = zeros_at_end(c, True)
-        short = shortened(c, start, max(start, len(c) - zeros_at_end(c, False)))
-    return type(filt)(short) if isinstance(filt, list | tuple) else short
