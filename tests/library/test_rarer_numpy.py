@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from numpy.lib.stride_tricks import as_strided
-from rule_checks import Case, exactly, normal, rule_test, uniform
+from rule_checks import Case, exactly, leaves, normal, rule_test, uniform
 
 import wengert as wg
 
@@ -38,6 +38,7 @@ def moments(row, weight, power):
     return row * weight, np.sum(row**power)
 
 
+BY_STEPS = ["inverted_cdf", "averaged_inverted_cdf", "closest_observation"]
 CASES = [
     Case("nditer", lambda a: (by_multi_index(a), in_memory_order(a)), normal(2, 3)),
     Case("nditer-writes", by_writing, normal(2, 3), normal(3)),
@@ -64,6 +65,21 @@ CASES = [
         lambda a, z: (np.unique(np.tile(a, 2), axis=1, return_inverse=True), np.unique(z, True)),
         normal(2, 3),
         normal(3, dtype=complex),
+    ),
+    Case(
+        "quantiles-of-the-distribution",
+        lambda x: [np.quantile(x, np.arange(17) / 16, method=method) for method in BY_STEPS],
+        normal(4),
+    ),
+    Case(
+        "histogram",
+        lambda x, w: (
+            np.histogram(x, 3, weights=w),
+            np.histogram(x, 2, (-1, 1), True, w),
+            np.histogram(x, [-1, 0, 0, 0.5]),
+        ),
+        normal(3, 4),
+        uniform(1, 2, 3, 4),
     ),
     Case("i0", lambda x: np.i0(x) / np.cosh(x), exactly(np.array([0.0, -0.5, 19.0, 20.0, -45.0]))),
     Case(
@@ -96,12 +112,31 @@ def test_complex_order_at_ties_and_nans():
             np.testing.assert_array_equal(found, expected)
 
 
-def test_a_long_nditer_stays_a_loop():
-    def f(a):
-        return sum(entry * entry for entry in np.nditer(a))
+def test_histogram_on_its_edges():
+    def f(x):
+        return np.histogram(x, 4, (0, 1)), np.histogram(x, [0.25, 0.5]), np.histogram(x[:1], 2)
 
-    gradient = wg.prepare(wg.grad(f), np.ones((200, 300)), backend="numpy")
-    assert len(str(wg.explain(gradient)).splitlines()) < 200
+    x = np.float32([0, 0.25, 0.5, 1, 1.5, -1, np.nan])
+    for found, expected in zip(leaves(wg.jit(f, backend="numpy")(x)), leaves(f(x)), strict=True):
+        np.testing.assert_array_equal(found, expected, strict=True)
+
+
+def deposit(x):
+    for _ in range(500):
+        x = x + 1e-3 * np.histogram(x, len(x), (0, 2), weights=x)[0]
+    return x.sum()
+
+
+def count(x):
+    for _ in range(500):
+        x = x + 1e-4 * np.bincount(x.astype(int), x, minlength=len(x))
+    return x.sum()
+
+
+@pytest.mark.parametrize("f", [deposit, count, lambda a: sum(x * x for x in np.nditer(a))])
+def test_long_loops_are_kept(f):
+    gradient = wg.prepare(wg.grad(f), np.ones(500), backend="numpy")
+    assert len(str(wg.explain(gradient)).splitlines()) < 500
 
 
 @pytest.mark.parametrize(

@@ -77,12 +77,12 @@ def _is_row_major(layout: Any) -> bool:
 
 
 @handles(np.fromiter)
-def _fromiter(ev: Evaluator, iter: Any, dtype: Any, count: Any = -1) -> Any:
+def _fromiter(ev: Evaluator, iter: Any, dtype: Any, count: Any = -1, *, like: Any = None) -> Any:
     count = containers.as_key(ev, count)
     items = objects.as_list(ev, iter) if count < 0 else objects.first_items(ev, iter, count)
     if len(items) < count:
         raise ValueError(f"iterator too short: Expected {count} but had only {len(items)} items.")
-    return ev.call(np.array, [items, dtype])
+    return ev.call(np.array, [items, dtype], {} if like is None else {"like": like})
 
 
 @handles(np.vectorize.__call__)

@@ -13,6 +13,7 @@ from wengert.library import (  # noqa: F401
     einsum,
     fourier,
     grids,
+    histograms,
     indexing,
     joining,
     linalg,

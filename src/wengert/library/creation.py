@@ -62,7 +62,10 @@ def array(
     order: Any = "K",
     subok: bool = False,
     ndmin: int = 0,
+    ndmax: int = 0,
 ) -> Array:
+    if ndmax and as_array(object).ndim > ndmax:
+        raise ValueError("there are more axes than `ndmax`")
     if isinstance(copy, enum.Enum):  # SciPy passes NumPy's own names for the three choices.
         copy = {"ALWAYS": True, "NEVER": False, "IF_NEEDED": None}[copy.name]
     if is_ndarray(object) and not copy and (dtype is None or object.dtype == dtype):

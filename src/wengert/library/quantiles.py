@@ -1,5 +1,6 @@
 """Medians and quantiles, as mixtures of two neighbours in a sorted line."""
 
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -30,7 +31,14 @@ _PLOTTING_POSITIONS = {
     "linear": (1, 1), "median_unbiased": (1 / 3, 1 / 3), "normal_unbiased": (3 / 8, 3 / 8),
 }  # fmt: skip
 """Hyndman and Fan's α and β: the k-th of n entries is the (k - α) / (n + 1 - α - β) quantile."""
-_ROUNDINGS = {"lower": el.floor, "higher": el.ceil, "nearest": el.rint}
+_RANKS: dict[str, Callable[[Atom, Atom], Atom]] = {
+    "lower": lambda n, p: el.floor((n - 1) * p),
+    "higher": lambda n, p: el.ceil((n - 1) * p),
+    "nearest": lambda n, p: el.rint((n - 1) * p),
+    "inverted_cdf": lambda n, p: el.maximum(el.ceil(n * p - 1), 0),
+    "closest_observation": lambda n, p: el.maximum(el.rint(n * p) - 1, 0),
+}
+"""For the methods that pick one of n entries: which, counting from 0."""
 
 
 class _Lines:
@@ -101,7 +109,11 @@ def _quantile(
     overwrite_input: Any = False,
     method: str = "linear",
     keepdims: Any = False,
+    *,
+    weights: Any = None,
 ) -> Any:
+    if weights is not None:
+        raise Unsupported("it is given weights")
     a, q = as_array(a), q if is_python_number(q) else as_array(q)
     lines, levels = _Lines(a, axis, skips_nan), as_array(q)
     if levels.ndim > 2 or levels.dtype.kind == "c":
@@ -115,11 +127,13 @@ def _quantile(
     n = el.convert(lines.counts(p.shape[0]), np.float64)
     p = broadcast_to(p, n.shape)
     rank = (n - 1) * p
-    if method in _ROUNDINGS:
-        y = lines.at(el.convert(_ROUNDINGS[method](rank), INT))
+    if method in _RANKS:
+        y = lines.at(el.convert(_RANKS[method](n, p), INT))
         return lines.finish(y, levels.extents, keepdims, out)
     if method == "midpoint":
         rank = (el.floor(rank) + el.ceil(rank)) / 2
+    elif method == "averaged_inverted_cdf":
+        rank = el.maximum(el.minimum((el.ceil(n * p - 1) + el.floor(n * p - 1) + 1) / 2, n - 1), 0)
     elif method != "linear":
         if method not in _PLOTTING_POSITIONS:
             raise Unsupported(f"method={method!r} is not supported")

@@ -190,11 +190,18 @@ def bincount(x: Any, /, weights: Any = None, minlength: Any = 0) -> Array:
         raise ValueError("the bins are empty or negative, or do not match the weights")
     needed = Extremum((0,), True)(bins) + 1
     # A `minlength` that covers every bin is meant to fix the shape, so let it.
-    is_fixed = integers.bounds(least)[0] > 0 and tracer().decide(needed <= least)
+    is_fixed = integers.bounds(least)[0] > 0 and _is_expected(needed <= least)
     length = least if is_fixed else el.maximum(needed, least)
     terms = reshape(terms if weights is None else el.convert(terms, np.float64), bins.shape)
     inside = el.maximum(el.minimum(bins, broadcast_to(length - 1, bins.shape)), 0)
     return new_array(ScatterAdd(0)(full((as_extent(length),), 0, terms.dtype), terms, inside))
+
+
+def _is_expected(covers: Atom) -> bool:
+    """Inside a loop it is assumed, since asking for the value would unroll the loop."""
+    if tracer().region is None:
+        return tracer().decide(covers)
+    return tracer().holds(covers, "`minlength` covers every bin")
 
 
 @implements(np.count_nonzero)
