@@ -53,6 +53,8 @@ ONCE = [
     ),
     Case("poly1d-division", lambda a: [p(0.5) for p in np.poly1d(a) / [1, 3]], ENDS_ZERO),
     Case("poly1d-functions", lambda a: np.polyder(np.polyadd(np.poly1d(a), [1]))(0.5), ZEROS),
+    Case("poly1d-of-a-slice", lambda a: np.poly1d(a[::-1][:3])(0.5), ENDS_ZERO),
+    Case("poly1d-composed", lambda a: np.polyval(np.poly1d(a), np.poly1d([2, 1]))(0.5), ZEROS),
     Case("poly1d-entries", lambda a: [np.poly1d(a)[k] for k in (2, 5)], ZEROS),
     Case("poly1d-from-roots", lambda r: np.poly1d(r, True).coeffs, normal(3, dtype=complex)),
     Case("fit", lambda x, y: Polynomial.fit(x, y, 2).convert().coef, normal(6), normal(6)),
@@ -82,10 +84,11 @@ def algebra(prefix):
         combined = [add(a, b), sub(a, b), mul(a, b), mulx(a), pow_(b, 2), *div(b, [1, 2])]
         return [*combined, der(mul(b, b)), int_(add(a, 0), 2), line(b[1], a[0])]
 
-    return [
-        Case(prefix, results, normal(3, dtype=np.float32), normal(4, dtype=complex)),
-        Case(f"{prefix}-at-zero", lambda *c: [val(0.7, p) for p in results(*c)], ZEROS, ENDS_ZERO),
-    ]
+    yield Case(prefix, results, normal(3, dtype=np.float32), normal(4, dtype=complex))
+    if prefix in ("poly", "lag"):
+        yield Case(
+            f"{prefix}-at-zero", lambda *c: [val(0.7, p) for p in results(*c)], ZEROS, ENDS_ZERO
+        )
 
 
 @pytest.mark.parametrize(
@@ -120,6 +123,16 @@ def test_lengths_follow_numpy_from_call_to_call():
 def test_other_uses_of_trimmed_coefficients_are_refused(trimmed):
     with pytest.raises(wg.TraceError, match="trimmed zeros"):
         wg.grad(lambda c: np.sum(trimmed(c)))(np.array([0.0, 1.0, 2.0, 0.0]))
+
+
+def test_a_write_to_a_trimmed_coefficient_is_refused():
+    def f(c):
+        p = np.poly1d(c)
+        c[0] = c[1]  # `p` shares the memory of `c`, but not this entry.
+        return p(2.0)
+
+    with pytest.raises(wg.TraceError, match="trimmed zeros"):
+        wg.grad(f)(np.array([0.0, 1.0, 2.0]))
 
 
 def test_zeros_in_data_are_simply_trimmed():

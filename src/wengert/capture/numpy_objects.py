@@ -129,6 +129,12 @@ def _coefficient(ev: Evaluator, p: Any, power: Any) -> Any:
     return ev.interpret(vars(np.poly1d)["__getitem__"], [p, power], {})
 
 
+@handles(np.polyval)
+def _polyval(ev: Evaluator, p: Any, x: Any) -> Any:
+    p = conversions.for_numpy(ev, p)
+    return ev.call_rule(np.polyval, [trimming.untrimmed(p, True) if type(p) is Array else p, x], {})
+
+
 @handles_each(np.polyadd, np.polysub, np.polymul, np.polydiv, np.polyder, np.polyint)
 def _keeping_class(function: Any, ev: Evaluator, /, *args: Any, **kwargs: Any) -> Any:
     """Given a `poly1d`, these return one."""

@@ -46,17 +46,16 @@ def _shortened(c: Array, start: int, stop: int) -> Any:
         cause="the zeros depend on the input, so the array has another length at nearby inputs",
         fix="pass it only to polynomial functions, or start from coefficients that are not zero",
     )
-    original, kept = c.atom, ArrayType((stop - start,), c.dtype)
+    original, kept = c.storage.value, ArrayType((stop - start,), c.dtype)
+
+    def read(x: Atom) -> Atom:
+        return Opaque("trim", _Cut(start, stop, c.storage.value is original), (kept,), refusal)(x)
 
     def write(old: Atom, new: Atom) -> Atom:
         before, after = slice_along(old, 0, 0, start), slice_along(old, 0, stop, len(c) - stop)
         return Concatenate(0)(before, new, after)
 
-    return c.derived(
-        lambda x: Opaque("trim", _Cut(start, stop, x is original), (kept,), refusal)(x),
-        write,
-        lambda layout: layout[start:stop],
-    )
+    return c.derived(read, write, lambda layout: layout[start:stop])
 
 
 def _by_entry(test: Callable[[Atom], Any], x: Atom) -> NDArray[np.bool_]:
@@ -97,9 +96,8 @@ def _before_trimming(x: Atom, descending: bool) -> Atom | None:
     if op := producer(x, el.multiply) or producer(x, el.divide):
         orders = [op.operands] if op.primitive is el.divide else [op.operands, op.operands[::-1]]
         for series, other in orders:
-            if (factor := _single_number(other)) and (
-                found := _before_trimming(series, descending)
-            ):
+            found = _before_trimming(series, descending)
+            if found and (factor := _single_number(other)):
                 return op.primitive(found, broadcast_to(factor, found.shape))
     return None
 
