@@ -3,13 +3,16 @@
 import copy
 
 import elementwise
+import linalg
 import mutation
 import numpy as np
 import pytest
+import sparse_ops
+from scipy import sparse
 
 import wengert as wg
 
-CASES = [*elementwise.CASES, *mutation.CASES]
+CASES = [*elementwise.CASES, *mutation.CASES, *linalg.CASES, *sparse_ops.CASES]
 
 
 def derivative_of(case, mode):
@@ -27,12 +30,22 @@ def derivative_of(case, mode):
 @pytest.mark.parametrize("mode", ["forward", "reverse"])
 @pytest.mark.parametrize("case", CASES, ids=lambda case: case.name)
 def test_hard_case(case, mode, way):
+    if mode == "forward" and np.size(case.x) > 10**5:  # A Jacobian would take every direction.
+        direction = np.cos(np.arange(case.x.size))
+        push = wg.jit(wg.pushforward(case.f), backend="native" if way == "prepared" else "numpy")
+        assert push(case.x, direction) == pytest.approx(case.expected @ direction, rel=case.rtol)
+        return
     g = derivative_of(case, mode)
     if way == "prepared":
         g = wg.prepare(g, copy.copy(case.x))
     expected = np.asarray(case.expected)
     for _ in range(2):  # The second call runs a stored program.
-        result = np.asarray(g(copy.copy(case.x)))
-        assert (result.shape, result.dtype) == (expected.shape, np.asarray(case.x).dtype)
+        result = g(copy.deepcopy(case.x))
+        if sparse.issparse(case.x):
+            assert type(result) is type(case.x)
+            assert (result.indices.tolist(), result.nnz) == (case.x.indices.tolist(), case.x.nnz)
+            result = result.toarray()
+        result, dtype = np.asarray(result), getattr(case.x, "dtype", np.dtype(type(case.x)))
+        assert (result.shape, result.dtype) == (expected.shape, dtype)
         assert np.isfinite(result).all(), case.why
         assert np.abs(result - expected).max() <= case.rtol * np.abs(expected).max(), case.why

@@ -19,6 +19,8 @@ NAMES = [
     "gmm",
     "gaussian_process",
     "kalman",
+    "topology",
+    "graph_attention",
 ]
 
 

@@ -35,6 +35,7 @@ def slope(f, x, v, h=1e-6):
 
 # The function, the point, and the order to which its derivatives must be finite.
 SMOOTH = {
+    "value beside a tie": (lambda a: nl.eigvalsh(a)[-1], TIED, 2),
     "symmetric in tied eigenvalues": (lambda a: np.sum(nl.eigvalsh(a) ** 3), TIED, 1),
     "symmetric in tied singular values": (lambda a: np.sum(nl.svdvals(a) ** 3), TIED, 1),
     "not Hermitian": (lambda a: np.sum(sl.eigvals(a) ** 3).real, X @ TIED @ nl.inv(X), 1),

@@ -12,6 +12,7 @@ from wengert.capture.bytecode import LAZY_IMPORT, MISSING
 from wengert.capture.iteration import Cursor, Iteration, Range, length_and_items
 from wengert.errors import TraceError
 from wengert.ir import current
+from wengert.library.families import family_of
 from wengert.library.values import Array, Method, Traced, attribute_of
 
 if TYPE_CHECKING:
@@ -114,6 +115,9 @@ def get(ev: Evaluator, thing: Any, name: str) -> Any:
         return _of_super(ev, thing, name)
     if isinstance(thing, type):
         return _of_class(ev, thing, name)
+    if family := family_of(kinds.type_of(thing)):
+        if (found := family.attribute(thing, name)) is not NotImplemented:
+            return found
     if ev.is_foreign(thing):
         if callable(method := getattr(kinds.type_of(thing), name, None)):
             if bound := attached.method_of(ev, thing, method):

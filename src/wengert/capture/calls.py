@@ -41,6 +41,7 @@ from wengert.errors import TraceError
 from wengert.ir import current
 from wengert.library import registry
 from wengert.library.arithmetic import UFUNCS
+from wengert.library.families import family_of
 from wengert.library.values import Method, Traced
 
 if TYPE_CHECKING:
@@ -133,6 +134,8 @@ def _is_in_tables(function: Any) -> bool:
     if isinstance(function, type):
         return type(function).__hash__ is type.__hash__
     kind = type(function)
+    if kind.__hash__ is object.__hash__ and kind.__eq__ is object.__eq__:
+        return True
     return kinds.is_compiled(kind) and kind.__hash__ is not None and kind is not weakref.ref
 
 
@@ -169,8 +172,15 @@ def _bound(
 
 def _with_rule(thing: Any, name: str) -> Any:
     """The method of a foreign object, unbound, if there is a rule for it."""
+    if _is_mutator(thing, name):
+        return None
     method = getattr(kinds.type_of(thing), name, None)
     return method if method is not None and registry.rule_for(method) else None
+
+
+def _is_mutator(thing: Any, name: str) -> bool:
+    family = family_of(kinds.type_of(thing))
+    return family is not None and name in family.mutators
 
 
 def _is_generator(kind: type) -> bool:
@@ -334,6 +344,11 @@ def numerical(
     if isinstance(function, np.ufunc) and _takes_only_objects(function):
         # It is from `np.frompyfunc`, and hides a Python function that may read anything.
         return escape.call(ev, function, args, kwargs, opaque.refusal_for(label))
+    if args and _is_mutator(args[0], getattr(function, "__name__", "")):
+        opaque.call(
+            ev, function, args, kwargs, Nature.PURE
+        )  # On a copy, for the sake of its error.
+        raise opaque.refusal_for(label, reason or "it changes the object")
     is_impure = _IMPURE_NAMES.search(f"{getattr(function, '__name__', '')} {label}")
     is_own_method = "." in getattr(function, "__qualname__", "") and ev.holds_own_objects(args[:1])
     is_own_setter = is_own_method and function.__name__.startswith("set")

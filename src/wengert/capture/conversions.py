@@ -12,6 +12,7 @@ from wengert.capture import attributes, containers, kinds, objects
 from wengert.capture.bytecode import MISSING
 from wengert.capture.iteration import Range
 from wengert.library.arithmetic import IN_PLACE, UFUNCS
+from wengert.library.families import family_of
 from wengert.library.values import Array, Traced
 
 if TYPE_CHECKING:
@@ -23,7 +24,7 @@ _SIMPLE = (Traced, *kinds.VALUES, *kinds.SINGLETONS)
 
 def for_numpy(ev: Evaluator, x: Any, depth: int = 0) -> Any:
     """Whatever NumPy would read as an array, as arrays, lists and tuples that a rule can read."""
-    if isinstance(x, _SIMPLE) or depth > _DEEPEST or ev.is_foreign(x):
+    if isinstance(x, _SIMPLE) or depth > _DEEPEST or ev.is_foreign(x) or family_of(type(x)):
         return x
     if isinstance(x, Range):
         return x.plain()
@@ -62,6 +63,8 @@ def overridden(ev: Evaluator, function: Any, args: Sequence[Any], kwargs: dict[s
     for x in args:
         if isinstance(x, _SIMPLE):
             continue
+        if is_ufunc and not kwargs and (family := family_of(kinds.type_of(x))):
+            return family.ufunc(function, *args)
         if is_ufunc and (method := attributes.special(ev, x, "__array_ufunc__")):
             return ev.call(method, [function, "__call__", *args], kwargs)
         if not is_ufunc and (method := attributes.special(ev, x, "__array_function__")):

@@ -308,7 +308,9 @@ def _cause(bailout: Bailout) -> tuple[Location | None, str] | None:
 def _next_mode(mode: Mode, variant: Variant | None, bailout: Bailout) -> Mode:
     """How to go on after a program has stopped. Where there is no going on, this raises."""
     remedy, error = _remedy(bailout), getattr(bailout.primitive, "error", None)
-    if error and (remedy is Remedy.RAISE or (variant and not variant.writes)):
+    if remedy is Remedy.GROW and error:
+        error()
+    elif error and (remedy is Remedy.RAISE or (variant and not variant.writes)):
         try:
             error(*bailout.witnesses)
         except Exception as raised:
@@ -326,7 +328,7 @@ def _slower(mode: Mode) -> Mode:
 
 def _stricter(old: Mode, new: Mode, bailout: Bailout) -> Mode:
     """A program has stopped on the very inputs that it was captured for."""
-    if new != old:
+    if new != old or _remedy(bailout) is Remedy.GROW:
         return new
     if not old.unrolled:
         return _slower(old)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import sys
 import types
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -17,6 +17,7 @@ from wengert.capture import (
     loops,
 )
 from wengert.capture.attached import Attachment
+from wengert.capture.bytecode import MISSING
 from wengert.capture.frames import RESULT, Frame, frame_for
 from wengert.capture.generators import Generator
 from wengert.capture.heap import constant_array
@@ -73,6 +74,18 @@ class Evaluator(Session):
             return self.heap.resolved(attributes.get(self, thing, name))
         self.looked_into.add(id(thing))
         return self.heap.resolved(attributes.get_plainly(self, thing, name))
+
+    def fields(self, thing: Any) -> Callable[[str], Any] | None:
+        if self.is_foreign(thing):
+            return None
+        members = self.heap.permanent(thing, "__dict__")
+        return lambda name: None if (x := self.heap.load(members, name, name)) is MISSING else x
+
+    def set_fields(self, thing: Any, fields: dict[str, Any]) -> None:
+        members = self.heap.permanent(thing, "__dict__")
+        for name, value in fields.items():
+            if value is not None or self.heap.load(members, name, name) is not MISSING:
+                self.heap.store(members, name, MISSING if value is None else value)
 
     def new_object(self, cls: type, /, **fields: Any) -> Any:
         made = self.heap.new_instance(kinds.compiled_base(cls).__new__(cls))  # type: ignore[call-overload]

@@ -19,6 +19,7 @@ from wengert.capture.journal import current_journal
 from wengert.capture.slots import raw_get, raw_set, refill, slots_of
 from wengert.errors import TraceError
 from wengert.ir import Atom, current
+from wengert.library.families import Family, family_of
 from wengert.library.operands import fixed, fixed_extent
 from wengert.library.values import Array, Method, Scalar
 from wengert.library.views import Derived, Storage, View
@@ -103,6 +104,9 @@ class Exporter(Generated):
             return f"{self.expression(value.__self__, aliased)}.{value.__name__}"
         if isinstance(value, (*kinds.SINGLETONS, *kinds.BUILTIN_METHODS)):
             return self.constant(value)
+        if (family := family_of(type(value))) and self._is_copied(value, family):
+            make, parts = family.exported(value)
+            return self._named(value, f"{self.constant(make)}(*{self.expression(parts)})")
         if self.lend and type(value) in kinds.CONTAINERS:
             return self._rebuilt(value, aliased)
         if record := self.heap.outside.get(id(value)):
@@ -111,6 +115,9 @@ class Exporter(Generated):
             self.has_objects |= not is_foreign or kinds.hides_python(value)
             return self._object(record.source, record.real)
         return self._rebuilt(value, aliased)
+
+    def _is_copied(self, value: Any, family: Family) -> bool:
+        return id(value) not in self.heap.outside or (self.lend and family.is_visible(type(value)))
 
     def _array(self, array: Array, aliased: bool) -> str:
         storage = array.storage

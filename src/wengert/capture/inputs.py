@@ -22,6 +22,7 @@ if TYPE_CHECKING:
 
 
 SETTLED = "<global>"  # In place of the name of a global number that no code assigns.
+_QUICKER_AS_BYTES = 1 << 16
 _FEWEST_IN_TABLE = 32  # A shorter sequence may hold sizes or keys, which are better as constants.
 
 
@@ -41,6 +42,8 @@ class Inputs:
         self.session, self.prologue = session, prologue
         self.params: list[Var] = []
         self.examples: list[Any] = []
+        self.sources: dict[Atom, Source] = {}
+        self._constants: dict[Atom, Any] = {}
         self.arrays: dict[int, OutsideArray] = {}
         self.by_storage: dict[Storage, OutsideArray] = {}
         self.state: dict[Atom, str] = {}  # Those read from a place that could be reassigned.
@@ -55,12 +58,24 @@ class Inputs:
                 f"{source.name}.astype({self.prologue.constant(param.dtype)})", source.path
             )
         self.params.append(param)
+        self.sources[param] = source
         self.examples.append(example.astype(param.dtype, copy=self.session.hints.escapes))
         self.prologue.inputs.append(source.name)
         self.session.values.known[param] = self.examples[-1]
         if name is not None and name is not SETTLED:
             self.state[param] = name
         return self.session.tainted(param)
+
+    def constant(self, param: Atom) -> Any:
+        """The value of an input. Its guard precedes the program, so it can be had anywhere."""
+        if param not in self._constants:
+            value = self._constants[param] = np.array(self.session.values.known[param], order="C")
+            source, constant = self.sources[param], self.prologue.constant
+            unless = f"not {constant(np.array_equal)}({source.name}, {constant(value)})"
+            if value.ndim and value.nbytes < _QUICKER_AS_BYTES:
+                unless = f"{source.name}.tobytes() != {constant(value.tobytes())}"
+            self.prologue.require(source, unless, "has the same contents")
+        return self._constants[param]
 
     def number(self, value: Any, source: Source, name: str | None) -> Any:
         """Integers shape a program and globals seldom change: both are constants until they do."""

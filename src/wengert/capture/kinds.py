@@ -15,11 +15,9 @@ from typing import Any
 import numpy as np
 
 from wengert.ir import Atom
-
-
-class Constant:
-    """The base of wengert's own immutable objects."""
-
+from wengert.library.families import family_of
+from wengert.library.tracer import Constant as Constant
+from wengert.library.tracer import type_of as type_of
 
 CONTAINERS = (list, dict, set, collections.deque)
 VALUES = (
@@ -73,13 +71,6 @@ class Foreign:
     python_type: type
 
 
-def type_of(thing: Any) -> type:
-    """What `type` would give in a plain call."""
-    kind = type(thing)
-    is_stand_in = kind.__module__.startswith("wengert.") and not isinstance(thing, type)
-    return getattr(thing, "python_type", kind) if is_stand_in else kind
-
-
 def name_of(cls: type) -> str:
     """A class's name as Python's own errors give it."""
     return f"numpy.{cls.__name__}" if cls.__module__ == "numpy" else cls.__name__
@@ -113,9 +104,12 @@ def is_numerical(thing: Any) -> bool:
 
 
 def is_followed(thing: Any) -> bool:
-    """Whether this is one of NumPy's callable classes, which are interpreted like the user's."""
+    """Whether this is a library's class whose instances are followed like the user's."""
+    if isinstance(thing, type) and (family := family_of(thing)):
+        return family.is_visible(thing)
     return isinstance(thing, type) and (
-        thing in (np.poly1d, np.vectorize) or thing.__module__.startswith("numpy.polynomial.")
+        issubclass(thing, np.poly1d | np.vectorize)
+        or thing.__module__.startswith("numpy.polynomial.")
     )
 
 

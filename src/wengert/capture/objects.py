@@ -28,6 +28,7 @@ from wengert.capture.iteration import Cursor, Iteration, ListCursor, Map, Range,
 from wengert.ir import Atom, Const
 from wengert.library import registry, values
 from wengert.library.arithmetic import IN_PLACE
+from wengert.library.families import family_of
 from wengert.library.operands import as_array, atom, extent_value, is_python_number, row_of
 from wengert.library.values import Array, Entry, Scalar, Traced, concrete, new_scalar
 from wengert.library.views import Storage, View
@@ -70,6 +71,12 @@ def _on_foreign(ev: Evaluator, function: Any, operands: tuple[Any, ...]) -> Any:
         first[...] = operate(ev, IN_PLACE[function], *operands)
         return first
     is_mutable = ev.is_foreign(first) and not issubclass(kinds.type_of(first), kinds.VALUES)
+    if not (function in IN_PLACE and is_mutable):
+        name = IN_PLACE.get(function, function).__name__.rstrip("_")
+        for given, method in ((operands, f"__{name}__"), (operands[::-1], f"__r{name}__")):
+            kind = kinds.type_of(given[0])
+            if family_of(kind) and registry.rule_for(found := getattr(kind, method, None)):
+                return ev.call_rule(found, given, {})
     nature = opaque.Nature.UNKNOWN if function in IN_PLACE and is_mutable else opaque.Nature.PURE
     return opaque.call(ev, function, operands, {}, nature)
 

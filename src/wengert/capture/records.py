@@ -9,6 +9,7 @@ from typing import Any
 
 from wengert.capture import kinds
 from wengert.capture.slots import raw_get, raw_set, slots_of
+from wengert.library.families import family_of
 
 _MOST_PARTS = 64
 
@@ -21,7 +22,7 @@ def parts_of(value: Any) -> dict[Any, Any] | None:
     if kind in (list, dict):
         parts = dict(enumerate(value)) if kind is list else dict(value)
     elif kind is types.SimpleNamespace or (
-        kinds.is_users(kind) and kinds.compiled_base(kind) is object
+        (kinds.is_users(kind) or family_of(kind)) and kinds.compiled_base(kind) is object
     ):
         parts = {slot: raw_get(value, slot) for slot in slots_of(value)}
         parts |= getattr(value, "__dict__", {})

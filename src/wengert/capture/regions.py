@@ -51,6 +51,7 @@ class Hints:
     escapes: bool = False  # Compiled code gets hold of Python objects that the function uses.
     escapes_at: Location | None = None
     appended: dict[Site, int] = field(default_factory=dict)  # By loops with no known bound.
+    room: dict[Hashable, int] = field(default_factory=dict)  # For tables that have filled up.
     numbers_seen: dict[str, set[Any]] = field(default_factory=dict)
 
     def note_number(self, path: str, value: Any) -> None:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, NoReturn
@@ -13,6 +13,7 @@ from wengert.capture.lazy import Values
 from wengert.capture.regions import CannotStage, Hints, Region, Restart, Site, shares_integers
 from wengert.errors import TraceError
 from wengert.ir import Atom, Const, Extent, Op, Scope, Var, current
+from wengert.library.values import pin
 from wengert.library.views import Storage
 from wengert.primitives import elementwise as el
 from wengert.primitives.effects import Opaque, Remedy, check
@@ -60,6 +61,23 @@ class Session:
         answer = bool(self.peek(condition))
         check(condition if answer else ~condition, Remedy.RETRACE, f"a condition is {answer}")
         return answer
+
+    def constant(self, x: Atom) -> Any:
+        return self.heap.inputs.constant(x) if x in self.heap.inputs.sources else pin(x)
+
+    def room(self, place: Hashable, guess: int) -> int:
+        return max(guess, self.hints.room.get(place, 0))
+
+    def needs_room(self, place: Hashable, ok: Atom, more: int) -> None:
+        room = self.hints.room
+
+        def grow() -> None:
+            room[place] = max(more, room.get(place, 0))
+
+        check(ok, Remedy.GROW, "a table has room", grow)
+
+    def pin_identity(self, thing: Any) -> None:
+        self.heap.pin_identity(thing)
 
     def holds(
         self,

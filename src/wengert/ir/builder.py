@@ -90,7 +90,9 @@ def emit(
         return (simpler,)
     values = [x.value for x in operands if isinstance(x, Const)]
     if len(values) == len(operands) and primitive.foldable:
-        largest = max([LARGEST_FOLDED, *(v.nbytes // 8 for v in values)])
+        largest = max(
+            [LARGEST_FOLDED, *(v.size if v.dtype.kind in "iu" else v.nbytes // 8 for v in values)]
+        )
         if all(t.estimated_size() <= largest for t in types):
             with np.errstate(all="ignore"):
                 return [Const(y, t.dtype) for y, t in zip(primitive.evaluate_all(*values), types)]

@@ -63,12 +63,16 @@ def after_import(module: str, load: Callable[[], object] | str) -> None:
     )
 
 
-def rule_for(function: Any) -> Callable[..., Any] | None:
+def load_ready() -> None:
     while ready := [entry for entry in _LATE if entry[0] in sys.modules]:
         with _loading:
             if ready[0] in _LATE:
                 ready[0][1]()
                 _LATE.remove(ready[0])
+
+
+def rule_for(function: Any) -> Callable[..., Any] | None:
+    load_ready()
     try:
         return RULES.get(function)
     except TypeError:  # Not hashable.

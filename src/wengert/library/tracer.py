@@ -1,8 +1,8 @@
 """What the library needs from the capture that is running."""
 
 import threading
-from collections.abc import Callable, Sequence
-from typing import Any, Protocol
+from collections.abc import Callable, Hashable, Sequence
+from typing import Any, NoReturn, Protocol
 
 from numpy.typing import NDArray
 
@@ -13,6 +13,17 @@ class Unsupported(Exception):
     """A rule does not cover these arguments. The real function runs instead, as compiled code."""
 
 
+class Constant:
+    """The base of wengert's own immutable objects."""
+
+
+def type_of(thing: Any) -> type:
+    """What `type` would give in a plain call."""
+    kind = type(thing)
+    is_stand_in = kind.__module__.startswith("wengert.") and not isinstance(thing, type)
+    return getattr(thing, "python_type", kind) if is_stand_in else kind
+
+
 class Tracer(Protocol):
     region: Any  # The innermost loop or branch that is being staged.
 
@@ -21,6 +32,15 @@ class Tracer(Protocol):
 
     def decide(self, condition: Atom) -> bool:
         """The value of a boolean scalar, guarded."""
+
+    def constant(self, x: Atom) -> NDArray[Any]:
+        """The value of an array of integers or booleans, guarded."""
+
+    def room(self, place: Hashable, guess: int) -> int:
+        """How many entries to make room for here: the guess, unless that has proved too few."""
+
+    def needs_room(self, place: Hashable, ok: Atom, more: int) -> None:
+        """Unless `ok`, the call is captured again with room for `more`."""
 
     def holds(
         self,
@@ -37,6 +57,9 @@ class Tracer(Protocol):
     def is_active(self, x: Atom) -> bool:
         """False if no derivative that is being taken can depend on `x`."""
 
+    def restart_without(self, site: Any, reason: str) -> NoReturn:
+        """Capture again, without staging the loop or branch at this site."""
+
     def before_write(self, storage: Any) -> None: ...
 
     def depends_on_layout(self, storage: Any) -> None: ...
@@ -49,6 +72,17 @@ class Tracer(Protocol):
 
     def field(self, thing: Any, name: str) -> Any:
         """An attribute of one of SciPy's objects, guarded if the object is from outside."""
+
+    def fields(self, thing: Any) -> Callable[[str], Any] | None:
+        """Reads the object's own `__dict__`, with None for what it lacks. None if it is foreign."""
+
+    def set_fields(self, thing: Any, fields: dict[str, Any]) -> None:
+        """Writes to it. None deletes."""
+
+    def is_old(self, thing: Any) -> bool:
+        """Whether an object is from outside."""
+
+    def pin_identity(self, thing: Any) -> None: ...
 
     def new_object(self, cls: type, /, **fields: Any) -> Any:
         """An instance with these attributes, which may be traced. No `__init__` runs."""

@@ -14,6 +14,7 @@ from wengert.capture.driver import Captures
 from wengert.capture.evaluator import Evaluator
 from wengert.errors import TraceError
 from wengert.ir import Atom, Block, Const, Scope, Var, current, inline
+from wengert.library.families import family_of
 from wengert.library.operands import dynamic_atom, fixed, fixed_extent
 from wengert.library.values import new_array
 from wengert.operators import trees
@@ -144,7 +145,9 @@ def linearize(f: Callable[..., Any], *primals: Any, has_aux: bool = False) -> An
 def stop_gradient(x: Value) -> Value:
     """A copy of a value, which every derivative treats as a constant."""
     found: Any = x.copy("K") if isinstance(x, np.ndarray) else x
-    if (parts := parts_of(x)) is not None:
+    if family_of(type(x)):
+        found = found.copy()
+    elif (parts := parts_of(x)) is not None:
         found = with_parts(x, {key: stop_gradient(part) for key, part in parts.items()})
     return cast(Value, found)
 
@@ -167,13 +170,15 @@ def _linearize(ev: Evaluator, f: Any, *primals: Any, has_aux: bool = False) -> A
 @handles(stop_gradient)
 def _stop_gradient(ev: Evaluator, x: Any) -> Any:
     def stopped(leaf: Any, *_: Any) -> Any:
+        if trees.is_sparse(leaf):
+            return trees.with_values(leaf, el.stop_gradient)
         if isinstance(leaf, kinds.Foreign):
             return kinds.Foreign(el.stop_gradient(leaf.handle), leaf.python_type)
         if trees.is_numeric(leaf):
             return trees.like(leaf, el.stop_gradient(dynamic_atom(leaf)))
         # An object from outside holds nothing that is differentiated, until something is written.
         is_untouched = ev.is_old(leaf) and not (any(ev.heap.written()) or ev.heap.inputs.written())
-        if trees.is_inert(leaf) or is_untouched or ev.is_foreign(leaf):
+        if trees.is_inert(leaf) or is_untouched or family_of(type(leaf)) or ev.is_foreign(leaf):
             return leaf
         raise TraceError(
             f"cannot stop the gradient of {trees.describe(leaf)}",

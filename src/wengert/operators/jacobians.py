@@ -10,7 +10,10 @@ import numpy as np
 
 from wengert.errors import TraceError
 from wengert.ir import ArrayType, Atom, current
+from wengert.library.families import family_of
+from wengert.library.values import new_array
 from wengert.operators.recording import Recording, pull
+from wengert.operators.trees import Tree
 from wengert.primitives import elementwise as el
 from wengert.primitives.buffers import slice_along, static
 from wengert.primitives.effects import fail_unless
@@ -119,11 +122,23 @@ def jacobian(recording: Recording, mode: str, dtype_of_result: bool = False) -> 
         is_forward = not is_forward
     blocks = _by_columns(recording) if is_forward else _by_rows(recording)
 
-    def typed(block: Atom, x: ArrayType, y: ArrayType) -> Atom:
-        dtype = y.dtype if dtype_of_result else x.dtype
-        return el.convert(block, np.result_type(dtype, np.complex64) if block.is_complex else dtype)
+    def presented(block: Atom, x: Tree, y: Tree) -> Any:
+        """A sparse leaf stays sparse against a scalar. No sparse class has more axes than two."""
+        assert x.type is not None and y.type is not None
+        dtype = y.type.dtype if dtype_of_result else x.type.dtype
+        block = el.convert(
+            block, np.result_type(dtype, np.complex64) if block.is_complex else dtype
+        )
+        if not y.type.shape or (x.frame is None and y.frame is None):
+            return block
+        if not x.type.shape:
+            return y.build(recording.ev, iter([block]))
+        for leaf, axis in ((x, block.ndim - 1), (y, 0)):
+            if family := family_of(leaf.kind):
+                block = family.scattered(leaf.frame, block, axis)
+        return new_array(block)
 
     return recording.like_y(
-        recording.like_x(typed(block, x, y) for block, x in zip(row, xs))
-        for row, y in zip(blocks, ys)
+        recording.like_x(presented(block, x, y) for block, x in zip(row, recording.x.leaves))
+        for row, y in zip(blocks, recording.y.leaves)
     )

@@ -12,6 +12,7 @@ import numpy as np
 
 from wengert.capture import kinds
 from wengert.errors import SignatureError
+from wengert.library.families import family_of
 from wengert.operators import trees
 
 _DOUBLE = np.dtype(np.float64)
@@ -28,6 +29,8 @@ class Signature(NamedTuple):
     def __str__(self) -> str:
         if self.kind is np.ndarray and self.dtype is not None:
             return f"an array of {self.dtype} with shape {self.shape}"
+        if family_of(self.kind):
+            return f"{trees.describe_kind(self.kind)} of {self.dtype} with shape {self.shape}"
         if self.dtype is not None:
             return f"a scalar of {self.dtype}"
         if self.parts is not None:
@@ -49,7 +52,7 @@ def parts_of(value: Any) -> dict[Any, Any] | None:
         return dict(enumerate(value))
     if dataclasses.is_dataclass(value) and not isinstance(value, type):
         return {field.name: getattr(value, field.name, None) for field in dataclasses.fields(value)}
-    return value if isinstance(value, dict) else None
+    return value if isinstance(value, dict) and not family_of(type(value)) else None
 
 
 def with_parts(container: Any, parts: dict[Any, Any]) -> Any:
@@ -70,6 +73,8 @@ def signature_of(
     """`free` holds the paths of containers that the function changes, which may hold anything."""
     if kinds.is_numeric_array(value):
         return Signature(np.ndarray, value.dtype.newbyteorder("="), value.shape)
+    if family_of(type(value)):
+        return Signature(type(value), value.dtype, value.shape)
     if kinds.is_number(value) or type(value) is int:
         return Signature(np.generic, np.dtype(type(value)))
     parts = None if path in free or id(value) in within else parts_of(value)
@@ -101,7 +106,8 @@ class Fitting:
         if prepared.dtype is None and prepared.parts is None and came.dtype is None:
             if parts is None or came.kind is prepared.kind:  # A string, say: guards watch those.
                 return value
-        if prepared.dtype is not None and came.dtype is not None and came.shape == prepared.shape:
+        is_alike = came.shape == prepared.shape and family_of(came.kind) is family_of(prepared.kind)
+        if prepared.dtype is not None and came.dtype is not None and is_alike:
             are_counts = not came.shape and {came.dtype.kind, prepared.dtype.kind} <= set("iu")
             if came.dtype == prepared.dtype or are_counts:
                 return value
@@ -120,6 +126,8 @@ class Fitting:
         return value if is_unchanged else with_parts(value, fitted)
 
     def _as_floats(self, value: Any, dtype: np.dtype[Any], name: str) -> Any:
+        if family_of(type(value)):
+            return value.astype(dtype)
         if isinstance(value, np.ndarray):
             self.converted.append((value, floats := value.astype(dtype), name))
             return floats

@@ -15,7 +15,9 @@ import numpy as np
 from wengert.capture import attributes, forms, kinds
 from wengert.capture.evaluator import Evaluator
 from wengert.ir import ArrayType, Atom
+from wengert.library.families import family_of
 from wengert.library.operands import atom, inexact_dtype, is_python_number
+from wengert.library.tracer import tracer
 from wengert.library.values import Array, new_array, new_scalar
 from wengert.primitives import elementwise as el
 from wengert.primitives.buffers import static
@@ -24,7 +26,7 @@ from wengert.primitives.structure import full, reshape
 
 def children(ev: Evaluator, node: Any) -> dict[Any, Any] | None:
     """The parts of a container by position, key or field. None for anything else."""
-    if ev.is_foreign(node):
+    if ev.is_foreign(node) or family_of(type(node)):
         return None
     if isinstance(node, tuple | list):
         return dict(enumerate(ev.heap.contents(node)))
@@ -118,12 +120,17 @@ class Tree(kinds.Constant):
     kind: type
     parts: dict[Any, Tree] | None = None
     type: ArrayType | None = None
+    frame: Any = None  # Of a sparse leaf, whose `type` is that of its values.
+
+    @property
+    def leaves(self) -> list[Tree]:
+        if self.parts is None:
+            return [self] if self.type else []
+        return [leaf for part in self.parts.values() for leaf in part.leaves]
 
     @property
     def types(self) -> list[ArrayType]:
-        if self.parts is None:
-            return [self.type] if self.type else []
-        return [t for part in self.parts.values() for t in part.types]
+        return [leaf.type for leaf in self.leaves if leaf.type]
 
     def build(self, ev: Evaluator, leaves: Iterator[Any]) -> Any:
         """This structure with the given leaves, and None for each constant."""
@@ -136,6 +143,8 @@ class Tree(kinds.Constant):
         leaf = next(leaves)
         if not isinstance(leaf, Atom):
             return leaf
+        if family := family_of(self.kind):
+            return family.joined(self.frame, leaf)
         return new_array(leaf) if leaf.shape or self.kind is np.ndarray else new_scalar(leaf)
 
     def align(self, ev: Evaluator, value: Any, role: str, batched: bool = False) -> list[Given]:
@@ -143,6 +152,11 @@ class Tree(kinds.Constant):
         if value is None or not self.types:
             return [Given(None, t, role) for t in self.types]
         if self.type is not None:
+            if family := family_of(self.kind):
+                vector = family.aligned(self.frame, ev.heap.resolved(value), role, batched)
+                return [Given(vector, self.type, role)]
+            if family_of(kinds.type_of(value)):
+                value = ev.call(attributes.get(ev, value, "toarray"), [])
             if not (is_numeric(value) or isinstance(value, list | tuple | range)):
                 raise TypeError(f"{role} must be a number or an array, not {describe(value)}")
             return [Given(atom(ev.heap.resolved(value)), self.type, role)]
@@ -233,6 +247,26 @@ def is_differentiable(leaf: Any, in_record: bool) -> bool:
     return dtype.kind in ("fc" if in_record else "fciu")
 
 
+def _split(leaf: Any) -> tuple[Any, Array]:
+    family = family_of(kinds.type_of(leaf))
+    assert family is not None
+    frame, vector = family.split(leaf)
+    return frame, new_array(vector)
+
+
+def is_sparse(leaf: Any, in_record: bool = False) -> bool:
+    """Whether it is a sparse matrix with a derivative."""
+    return bool(family_of(kinds.type_of(leaf))) and is_differentiable(_split(leaf)[1], in_record)
+
+
+def with_values(leaf: Any, change: Callable[[Atom], Atom]) -> Any:
+    """A copy of a sparse matrix, with other values."""
+    family = family_of(kinds.type_of(leaf))
+    assert family is not None
+    frame, vector = family.split(leaf)
+    return family.joined(frame, change(vector), like=leaf)
+
+
 def flatten(
     ev: Evaluator, value: Any, role: str, is_result: bool = False, in_record: bool = False
 ) -> tuple[Tree, list[Any]]:
@@ -247,11 +281,14 @@ def flatten(
         leaves = [leaf for _, its_leaves in found.values() for leaf in its_leaves]
         return Tree(type(value), {key: tree for key, (tree, _) in found.items()}), leaves
     kind = kinds.type_of(value)
+    if is_sparse(value, in_record):
+        frame, vector = _split(value)
+        return Tree(kind, type=inexact(vector).type, frame=frame), [vector]
     if is_differentiable(value, in_record):
         return Tree(kind, type=inexact(value).type), [value]
     # A field may be a logger, say. But not a data frame, nor an object made around results.
     is_label = in_record and not hasattr(kind, "shape") and (not is_result or ev.is_old(value))
-    if not (is_numeric(value) or is_inert(value) or is_label):
+    if not (is_numeric(value) or is_inert(value) or is_label or family_of(kind)):
         raise TypeError(
             f"{role} is {describe(value)}, which has no derivative: use numbers and arrays, "
             "alone or in tuples, lists, dicts and dataclasses"
@@ -272,6 +309,8 @@ def like(leaf: Any, value: Atom) -> Any:
 
 
 def copied(leaf: Any, *_: Any) -> Any:
+    if family_of(kinds.type_of(leaf)):
+        return tracer().call(kinds.type_of(leaf).copy, [leaf])  # type: ignore[attr-defined]
     return like(leaf, atom(leaf)) if isinstance(leaf, Array) else leaf
 
 
@@ -289,6 +328,8 @@ def with_leaves(ev: Evaluator, value: Any, leaves: Iterator[Any], in_record: boo
             in_record |= is_record(node)
             parts = {key: replaced(part, in_record) for key, part in parts.items()}
             return copy_with(ev, node, parts, lambda x, _: map_leaves(ev, beside_the_fields, x))
+        if is_sparse(node, in_record):
+            return with_values(node, lambda _: next(leaves).atom)
         successor = next(leaves) if is_differentiable(node, in_record) else copied(node)
         if isinstance(node, Array):
             successors[id(node)] = successor

@@ -20,6 +20,7 @@ class Remedy(enum.Enum):
     STEP = "check"  # Python would raise, or leave int64: follow it one operation at a time.
     MASK = "nan"  # A derivative is NaN: see whether a discarded value made it so.
     RAISE = "error"
+    GROW = "room"  # A table is full. `error` notes that, and the next capture makes it larger.
 
     def __str__(self) -> str:
         return self.value

@@ -11,8 +11,20 @@ from wengert.primitives.reductions import AlongAxis
 from wengert.primitives.structure import reshape, transpose, with_batch_axis
 
 
+class Bilinear(Primitive):
+    """Sums of products of an entry of one operand with an entry of the other."""
+
+    scales = False
+
+    def jvp(self, op: Op, da: Atom | None, db: Atom | None) -> Atom:
+        a, b = op.operands
+        if da is None or db is None:
+            return self(a if da is None else da, b if db is None else db)
+        return self(da, b) + self(a, db)
+
+
 @dataclass(frozen=True)
-class Matmul(Primitive):
+class Matmul(Bilinear):
     """The product of two stacks of matrices, whose leading extents are the same.
 
     `scales` marks the product of a tangent and a constant, as `elementwise.scale` does.

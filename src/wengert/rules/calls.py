@@ -131,7 +131,7 @@ def _prepared(ev: Evaluator, function: Any, args: Sequence[Any], kwargs: dict[st
     assert call.tree.parts is not None
     for k, x in enumerate(args):
         call.tree.parts[k] = _CONSTANT
-        if trees.children(ev, x) is not None or trees.is_numeric(x):
+        if trees.children(ev, x) is not None or trees.is_numeric(x) or trees.is_sparse(x):
             tree, leaves = trees.flatten(ev, x, f"argument {k}", in_record=True)
             if any(ev.is_active(atom(leaf)) for leaf in leaves):
                 call.outer += map(atom, leaves)

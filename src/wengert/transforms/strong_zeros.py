@@ -19,7 +19,7 @@ import numpy as np
 from wengert.ir import BOOL, ArrayType, Atom, Op, Scope, append, define, emit
 from wengert.primitives import elementwise as el
 from wengert.primitives.effects import WatchNan
-from wengert.primitives.linear_maps import Fourier, Matmul, matmul
+from wengert.primitives.linear_maps import Bilinear, Fourier, Matmul
 from wengert.primitives.structure import Sum, broadcast, full, kept_axes
 from wengert.transforms.companions import Companions
 from wengert.transforms.dataflow import mark_dependents
@@ -57,8 +57,8 @@ class _Masks(Companions):
         if primitive in (el.multiply, el.scale, el.divide, el.gate):
             self.of[op.result] = self._product(op, masks[0], companions[0] is None)
             return
-        if isinstance(primitive, Matmul):
-            self.of[op.result] = self._matmul(op, masks[0], companions[0] is None)
+        if isinstance(primitive, Bilinear):
+            self.of[op.result] = self._bilinear(op, masks[0], companions[0] is None)
             return
         if primitive.moves_data:
             append(op)
@@ -94,12 +94,12 @@ class _Masks(Companions):
         define(op.result, el.identity, el.select(cancelled, 0, product))
         return _mask(kept, nonzero)
 
-    def _matmul(self, op: Op, mask: Atom, factor_first: bool) -> Atom:
-        assert isinstance(op.primitive, Matmul)
+    def _bilinear(self, op: Op, mask: Atom, factor_first: bool) -> Atom:
+        assert isinstance(op.primitive, Bilinear)
         linear, factor = op.operands[::-1] if factor_first else op.operands
 
         def times(of_linear: Atom, of_factor: Atom) -> Atom:
-            return matmul(of_factor, of_linear) if factor_first else matmul(of_linear, of_factor)
+            return op.primitive(*(of_linear, of_factor)[:: -1 if factor_first else 1])
 
         def meet(of_linear: Atom, of_factor: Atom) -> Atom:
             return times(_count(of_linear), _count(of_factor)) > 0
@@ -109,6 +109,12 @@ class _Masks(Companions):
         counts = el.not_equal(factor, 0) if op.primitive.scales else everywhere
         finite = [el.isfinite(linear), el.isfinite(factor)]
         spoiled = meet(nonzero, ~finite[1]) | meet(~finite[0], counts)
-        clean = times(el.select(finite[0], linear, 0), el.select(finite[1], factor, 0))
+        used = finite[1]
+        if isinstance(op.primitive, Matmul):
+            # What meets only discarded entries is discarded too, with any tangent that it may gain.
+            free, other = (linear.ndim - 2, linear.ndim - 1)[:: 1 if factor_first else -1]
+            met = Sum((other,))(_count(kept)) > 0
+            used = used & broadcast(met, factor.shape, kept_axes(factor, [free]))
+        clean = times(el.select(finite[0], linear, 0), el.select(used, factor, 0))
         define(op.result, el.identity, el.select(spoiled, op.primitive(*op.operands), clean))
         return _mask(meet(kept, everywhere), meet(nonzero, counts))

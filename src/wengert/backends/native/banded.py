@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from wengert.backends.native import arithmetic, schur  # noqa: F401
+from wengert.backends.native import arithmetic
 from wengert.backends.native.addressing import (
     Complex,
     Index,

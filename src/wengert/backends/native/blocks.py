@@ -9,7 +9,7 @@ from functools import reduce
 from operator import mul
 
 from wengert.backends import cost
-from wengert.backends.native import banded, blas, factorisations, lapack, spectral  # noqa: F401
+from wengert.backends.native import blas, writers
 from wengert.backends.native.addressing import Index, Lanes, constant, load, product, store
 from wengert.backends.native.callbacks import Callbacks
 from wengert.backends.native.code import Function, Value, Variable
@@ -196,8 +196,8 @@ class BlockWriter:
             blas.gemm(kernels, targets[0], op)
         elif is_formula(op):
             kernels.formula(targets[0], op)
-        elif lapack.has_writer(op):
-            lapack.write(self.program, op, targets)
+        elif writers.has_writer(op):
+            writers.write(self.program, op, targets)
         elif not has_kernel(op):
             self._call_python(op, targets)
         elif isinstance(primitive, WatchNan):

@@ -15,6 +15,7 @@ from numpy.typing import DTypeLike
 
 from wengert.ir import BOOL, INT
 
+ATTRIBUTES = 'noinline "min-legal-vector-width"="512" "probe-stack"="inline-asm"'  # Of kernels.
 _FLOATS = {4: "float", 8: "double"}
 
 
@@ -65,6 +66,7 @@ class Value:
 
     def __init__(self, code: Function, text: str, dtype: np.dtype[Any], width: int = 1) -> None:
         self.code, self.text, self.dtype, self.width = code, text, dtype, width
+        code.values[text] = self
 
     @property
     def type(self) -> str:
@@ -234,6 +236,7 @@ class Function:
         self.callees: list[str] = []
         self.prologue: list[str] = []
         self.lines: list[str] = []
+        self.values: dict[str, Value] = {}  # By name. Every other name is a pointer's.
         self._count = 0
         self._known: dict[str, str] = {}
         module.parts[name] = ""
@@ -304,6 +307,10 @@ class Function:
 
     def label(self, name: str) -> None:
         self.lines.append(f"{name}:")
+        self.forget()
+
+    def forget(self) -> None:
+        """What has been computed so far may not be available from here on."""
         self._known = {}
 
     def jump(self, name: str) -> None:

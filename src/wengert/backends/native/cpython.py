@@ -27,6 +27,13 @@ def capsule_pointer(capsule: object) -> int:
     return int(get(capsule, name))
 
 
+def held_lock() -> int:
+    """A lock that has been taken. It needs no interpreter, and any thread may release it."""
+    lock = _api("PyThread_allocate_lock", ctypes.c_void_p)()
+    _api("PyThread_acquire_lock", ctypes.c_int, ctypes.c_void_p, ctypes.c_int)(lock, 1)
+    return int(lock)
+
+
 def empty_array_address() -> int:
     table = capsule_pointer(np._core._multiarray_umath._ARRAY_API)  # type: ignore[attr-defined]
     return ctypes.c_void_p.from_address(table + 8 * _PYARRAY_EMPTY).value or 0

@@ -16,7 +16,7 @@ from wengert.backends.native import cpython, jit
 from wengert.backends.native.addressing import Index, Lanes, load, store
 from wengert.backends.native.blocks import FAILED, BlockWriter, Program, is_on_stack
 from wengert.backends.native.callbacks import raise_pending
-from wengert.backends.native.code import Function, Module, Value
+from wengert.backends.native.code import ATTRIBUTES, Function, Module, Value
 from wengert.backends.native.lowering import lower
 from wengert.backends.native.memory import add_allocator
 from wengert.ir import BOOL, INT, Atom, Block, walk
@@ -96,8 +96,7 @@ def _write_body(module: Module, program: Block) -> None:
     inputs = [f"%in{k}" for k in range(len(program.params))]
     outputs = [f"%out{k}" for k in range(len(program.results))]
     params = ["ptr %pool", *(f"ptr {p}" for p in inputs), *(f"ptr noalias {p}" for p in outputs)]
-    attributes = 'noinline "min-legal-vector-width"="512" "probe-stack"="inline-asm"'
-    code = Function(module, "run", f"define internal i1 @run({', '.join(params)}) {attributes}")
+    code = Function(module, "run", f"define internal i1 @run({', '.join(params)}) {ATTRIBUTES}")
     shared = Program(code)
     for param, pointer in zip(program.params, inputs):
         if param.shape:

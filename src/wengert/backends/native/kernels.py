@@ -91,7 +91,7 @@ def sweep(
             for offsets in itertools.product(*map(range, rest)):  # type: ignore[arg-type]
                 visit((*index, *(Index(offset=k) for k in offsets)), Lanes(code))
         elif len(rest) == 1 and width > 1:
-            _vectors(code, rest[0], width, lambda i, lanes: visit((*index, i), lanes))
+            vectors(code, rest[0], width, lambda i, lanes: visit((*index, i), lanes))
         elif rest[0] == 1:
             axis((*index, Index()))
         else:
@@ -102,20 +102,35 @@ def sweep(
         axis(())
 
 
-def _vectors(code: Function, n: Size, width: int, visit: Callable[[Index, Lanes], None]) -> None:
-    lanes = Lanes(code, width)
+def vectors(
+    code: Function, n: Size, width: int, visit: Callable[[Index, Lanes], None], unroll: bool = False
+) -> None:
+    """Visit `range(n)` a vector at a time. With `unroll`, a few vectors need no loop."""
+    lanes, stride = Lanes(code, width), int(width > 1)
     whole = n & -width
-    if whole == width:
-        visit(Index(stride=1), lanes)
-    elif whole != 0:
+    if isinstance(whole, int) and whole <= width * (4 if unroll else 1):
+        for offset in range(0, whole, width):
+            visit(Index(offset=offset, stride=stride), lanes)
+    else:
         with code.counting(whole, width) as i:
-            visit(Index(i, stride=1), lanes)
+            visit(Index(i, stride=stride), lanes)
+    if width == 1:
+        return
     tail = Index.of(whole).plus(Index(stride=1))
     if isinstance(n, Value):
         with code.when(n > whole):
             visit(tail, lanes.where(code.lane_numbers(width) < n - whole))
     elif whole != n:
         visit(tail, lanes.where(code.lane_numbers(width) < n - whole))
+
+
+def across_lanes(name: str, dtype: np.dtype[Any], vector: Number, width: int) -> Number:
+    """Combine the lanes, half with half."""
+    terms = [joined([part.lane(k) for part in parts(vector)]) for k in range(width)]
+    while len(terms) > 1:
+        half = len(terms) // 2
+        terms = [arithmetic.apply(name, dtype, pair) for pair in zip(terms, terms[half:])]
+    return terms[0]
 
 
 class Kernels:
@@ -240,13 +255,9 @@ class Kernels:
 
             total.set(constant(self.code, start, dtype))
             sweep(self.code, inner, width, visit)
-            vector = parts(total.get())
-            terms = [joined([part.lane(k) for part in vector]) for k in range(width)]
-            while len(terms) > 1:
-                half = len(terms) // 2
-                terms = [arithmetic.apply(name, dtype, pair) for pair in zip(terms, terms[half:])]
+            number = across_lanes(name, dtype, total.get(), width)
             place = flatten(outer, self.places.shape(y), scalar)
-            store(target, place, arithmetic.convert(terms[0], y.dtype), scalar)
+            store(target, place, arithmetic.convert(number, y.dtype), scalar)
 
         sweep(self.code, self.places.shape(y), 1, line, unroll=_is_tiny(shape))
 

@@ -34,7 +34,7 @@ C_INT = np.dtype(ctypes.c_int)
 
 
 @cache
-def _address(name: str) -> int:
+def address_of(name: str) -> int:
     from scipy.linalg import cython_blas, cython_lapack
 
     exported = vars(cython_blas)["__pyx_capi__"] | vars(cython_lapack)["__pyx_capi__"]
@@ -92,7 +92,7 @@ def call(code: Function, name: str, dtype: np.dtype[Any], *arguments: Any) -> No
         store(slot, Index(), x, Lanes(code))
         return f"ptr {slot}"
 
-    routine = code.module.address_of(None, _address(PREFIXES[dtype.char] + name))
+    routine = code.module.address_of(None, address_of(PREFIXES[dtype.char] + name))
     code.invoke(routine, "void", *map(by_reference, arguments))
 
 

@@ -14,7 +14,7 @@ import numpy as np
 
 from wengert.backends.native.addressing import Complex, constant, parts
 from wengert.backends.native.code import Value, Variable
-from wengert.backends.native.lapack import C_INT, Memory, Workspace, _address, writes
+from wengert.backends.native.lapack import C_INT, Memory, Workspace, address_of, writes
 from wengert.ir import BOOL, Op
 from wengert.primitives.elementwise import real_dtype
 from wengert.primitives.spectral.algebra import sizes
@@ -45,7 +45,7 @@ def _work_lengths(name: str, dtype: np.dtype[Any], arguments: Sequence[Any]) -> 
         else:
             cells.append(np.array(x, C_INT) if isinstance(x, int) else np.zeros(8))
     signature = ctypes.CFUNCTYPE(None, *[ctypes.c_void_p] * len(cells))
-    signature(_address(PREFIXES[dtype.char] + name))(*(cell.ctypes.data for cell in cells))
+    signature(address_of(PREFIXES[dtype.char] + name))(*(cell.ctypes.data for cell in cells))
     # In single precision, the answer may have been rounded down.
     return [max(1, math.ceil(float(answer[0].real) * (1 + 2**-22))) for answer in answers]
 

@@ -1,0 +1,100 @@
+"""Matrix products. For the matrix classes `*` and `**` are such products too."""
+
+import operator
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from wengert.ir import Atom, Const
+from wengert.library.operands import atom
+from wengert.library.sparse import arithmetic
+from wengert.library.sparse.frames import Frame
+from wengert.library.sparse.matrices import Matrix, picked
+from wengert.library.sparse.objects import dense_operand, is_sparse, methods, new, read
+from wengert.library.tracer import Unsupported, tracer, type_of
+from wengert.library.values import result
+from wengert.primitives import elementwise as el
+from wengert.primitives.linear_maps import matrix_transpose
+from wengert.primitives.patterns import Pattern
+from wengert.primitives.sparse_products import SparseMatmul, SparseProduct
+from wengert.primitives.structure import Sum, reshape
+
+
+def _times_dense(pattern: Pattern, values: Atom, x: Atom) -> Atom:
+    """`x` is a vector or a matrix."""
+    if x.ndim not in (1, 2):
+        raise Unsupported("the dense operand is neither a vector nor a matrix")
+    if x.shape[0] != pattern.shape[1]:
+        raise ValueError("the dimensions do not match")
+    dtype = np.result_type(values.dtype, x.dtype)
+    columns = el.convert(reshape(x, (*x.shape, 1)[:2]), dtype)
+    y = SparseMatmul(pattern)(el.convert(values, dtype), columns)
+    return reshape(y, (pattern.shape[0], *x.shape[1:]))
+
+
+def _ones(pattern: Pattern) -> Any:
+    return pattern.matrix(np.ones(pattern.size)).tocsr(copy=True)
+
+
+def _of_matrices(a: Matrix, b: Matrix) -> Any:
+    real, dtype = a.frame.ones() @ b.frame.ones(), np.result_type(a.dtype, b.dtype)
+    left, right = a.pattern, b.pattern if len(b.frame.shape) == 2 else b.pattern.transposed
+    is_exact = getattr(real, "format", "") in ("csr", "csc") and real.ndim == 2
+    structure = real if is_exact else _ones(left) @ _ones(right)
+    entries = Frame.of(structure)[0].pattern
+    values = SparseProduct(left, right, entries)(a.astype(dtype).values, b.astype(dtype).values)
+    if not sparse.issparse(real) or not real.shape:
+        return result(Sum((0,))(values))
+    frame = Frame.of(real)[0]
+    target = frame.pattern if len(b.frame.shape) == 2 else frame.pattern.transposed
+    if entries is not target:
+        values = picked(values, entries.locate(target.rows, target.columns))
+    return new(Matrix.pruned(frame, values))
+
+
+@methods("__matmul__", "__rmatmul__")
+def matmul(name: str, self: Any, other: Any) -> Any:
+    is_reflected = name.startswith("__r")
+    if is_sparse(other):
+        return _of_matrices(*map(read, (other, self) if is_reflected else (self, other)))
+    matrix, x = read(self), atom(dense_operand(other))
+    is_vector = len(matrix.frame.shape) == 1
+    if is_reflected:
+        pattern = matrix.pattern if is_vector else matrix.pattern.transposed
+        y = _times_dense(pattern, matrix.values, matrix_transpose(x) if x.ndim == 2 else x)
+    else:
+        y = _times_dense(matrix.pattern, matrix.values, x)
+    y = reshape(y, y.shape[1:]) if is_vector else y
+    found = result(matrix_transpose(y) if is_reflected and y.ndim == 2 else y)
+    is_wrapped = type_of(other) is np.matrix and matrix.frame.is_matrix
+    return tracer().call(np.asmatrix, [found]) if is_wrapped else found
+
+
+@methods("__mul__", "__rmul__", "dot")
+def _multiply(name: str, self: Any, other: Any) -> Any:
+    if arithmetic.is_scalar(other):
+        return arithmetic.scaled(name, self, other)
+    if name == "dot" or issubclass(type_of(self), sparse.spmatrix):
+        return matmul(name, self, other)
+    return arithmetic.multiply(name, self, other)
+
+
+def matrix_power(A: Any, power: Any) -> Any:
+    matrix, count = read(A), operator.index(power)
+    if len(shape := matrix.frame.shape) != 2 or shape[0] != shape[1] or count < 0:
+        raise ValueError("the matrix is not square, or the power is negative")
+    if count == 0:
+        eye = sparse.eye if matrix.frame.is_matrix else sparse.eye_array
+        frame, data = Frame.of(eye(shape[0], dtype=matrix.dtype))
+        return new(Matrix(frame, Const(data)))
+    found = new(matrix)
+    for bit in f"{count:b}"[1:]:
+        found = matmul("", matmul("", A, found) if bit == "1" else found, found)
+    return found
+
+
+@methods("__pow__")
+def _power(name: str, self: Any, n: Any) -> Any:
+    is_matrix = issubclass(type_of(self), sparse.spmatrix)
+    return matrix_power(self, n) if is_matrix else arithmetic.power(name, self, n)
