@@ -13,6 +13,7 @@ from wengert.library.interpolate import basis
 from wengert.library.interpolate.basis import Conditions, Spline
 from wengert.library.interpolate.objects import (
     class_of,
+    constructs,
     doubles,
     field,
     like,
@@ -50,7 +51,7 @@ def _construct_fast(
     return bspline(Spline(t, c, k), extrapolate, axis, cls)
 
 
-@implements(BSpline)
+@constructs(BSpline)
 def _construct(t: Any, c: Any, k: Any, extrapolate: Any = True, axis: Any = 0) -> Any:
     t, c = reals(t), doubles(c)
     axis = normalize_axis_index(axis, c.ndim)

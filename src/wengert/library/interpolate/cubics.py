@@ -7,11 +7,11 @@ from numpy.lib.array_utils import normalize_axis_index
 from scipy import interpolate
 from scipy.linalg import solve_banded
 
-from wengert.library.interpolate.objects import doubles, reals
+from wengert.library.interpolate.objects import constructs, doubles, reals
 from wengert.library.interpolate.piecewise import piecewise
 from wengert.library.operands import as_array
 from wengert.library.preconditions import require
-from wengert.library.registry import call, implements
+from wengert.library.registry import call
 from wengert.library.tables import moved, spread
 from wengert.library.values import concrete
 
@@ -44,7 +44,7 @@ def _hermite(cls: type, x: Any, y: Any, slopes: Any, axis: int, extrapolate: Any
     return piecewise(cls, hermite_coefficients(x, y, slopes), x, extrapolate, axis)
 
 
-@implements(interpolate.CubicHermiteSpline)
+@constructs(interpolate.CubicHermiteSpline)
 def _given_slopes(x: Any, y: Any, dydx: Any, axis: Any = 0, extrapolate: Any = None) -> Any:
     if as_array(dydx).shape != as_array(y).shape:
         raise ValueError("there must be a slope for each value")
@@ -73,13 +73,13 @@ def _monotone_end(h0: Any, h1: Any, d0: Any, d1: Any) -> Any:
     return np.where(np.sign(slope) != np.sign(d0), 0, np.where(overshoots, 3 * d0, slope))
 
 
-@implements(interpolate.PchipInterpolator)
+@constructs(interpolate.PchipInterpolator)
 def _pchip(x: Any, y: Any, axis: Any = 0, extrapolate: Any = None) -> Any:
     x, y, axis = _checked(x, y, axis)
     return _hermite(interpolate.PchipInterpolator, x, y, monotone_slopes(x, y), axis, extrapolate)
 
 
-@implements(interpolate.Akima1DInterpolator)
+@constructs(interpolate.Akima1DInterpolator)
 def _akima(x: Any, y: Any, axis: Any = 0, *, method: Any = "akima", extrapolate: Any = None) -> Any:
     x, y, axis = _checked(x, reals(y), axis)
     _, d = _chords(x, y)
@@ -98,7 +98,7 @@ def _continued(d: Any) -> Any:
     return np.concatenate([2 * d[:1] - d[1:2], d, 2 * d[-1:] - d[-2:-1]])
 
 
-@implements(interpolate.CubicSpline)
+@constructs(interpolate.CubicSpline)
 def _smooth(
     x: Any, y: Any, axis: Any = 0, bc_type: Any = "not-a-knot", extrapolate: Any = None
 ) -> Any:

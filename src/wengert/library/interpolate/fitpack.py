@@ -14,7 +14,16 @@ from scipy.interpolate import BivariateSpline, UnivariateSpline
 
 from wengert.library.interpolate import basis, bsplines
 from wengert.library.interpolate.basis import Spline
-from wengert.library.interpolate.objects import blank, class_of, field, like, option, ramp, reals
+from wengert.library.interpolate.objects import (
+    blank,
+    class_of,
+    constructs,
+    field,
+    like,
+    option,
+    ramp,
+    reals,
+)
 from wengert.library.operands import as_array, atom
 from wengert.library.preconditions import require
 from wengert.library.registry import implements
@@ -128,7 +137,7 @@ def _univariate(cls: Any, x: Any, y: Any, w: Any, k: Any, s: Any, **options: Any
     return like(model, _data=kept, _eval_args=(t, c, k))
 
 
-@implements(UnivariateSpline)
+@constructs(UnivariateSpline)
 def _smoothing(
     x: Any,
     y: Any,
@@ -144,7 +153,7 @@ def _smoothing(
     )
 
 
-@implements(interpolate.InterpolatedUnivariateSpline)
+@constructs(interpolate.InterpolatedUnivariateSpline)
 def _interpolating(
     x: Any, y: Any, w: Any = None, *, k: Any = 3, ext: Any = 0, check_finite: Any = False
 ) -> Any:
@@ -188,7 +197,7 @@ def _antiderivative(self: Any, n: Any = 1) -> Any:
     return _derived(self, -n, option(self, "ext"))
 
 
-@implements(interpolate.RectBivariateSpline)
+@constructs(interpolate.RectBivariateSpline)
 def surface(x: Any, y: Any, z: Any, *, kx: Any = 3, ky: Any = 3, s: Any = 0) -> Any:
     points, z, degrees = [reals(x).ravel(), reals(y).ravel()], reals(z), concrete((kx, ky))
     if s != 0:

@@ -4,6 +4,7 @@ A public field `c` is an attribute in SciPy 1.14, a property over `_c` in 1.17, 
 attribute of an inner object. A layout that is none of these is refused.
 """
 
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -11,7 +12,7 @@ import numpy as np
 from scipy.interpolate import BSpline, PPoly
 
 from wengert.library.operands import as_array
-from wengert.library.registry import implements
+from wengert.library.registry import Rule, implements
 from wengert.library.tables import moved
 from wengert.library.tracer import Unsupported, tracer
 from wengert.library.values import Array, Scalar, concrete
@@ -54,11 +55,30 @@ def option(thing: Any, name: str) -> Any:
     return concrete(field(thing, name))
 
 
+def _fields(thing: Any) -> dict[str, Any]:
+    slots = [name for cls in type(thing).__mro__ for name in getattr(cls, "__slots__", ())]
+    in_slots = {name: getattr(thing, name) for name in slots if hasattr(thing, name)}
+    return in_slots | getattr(thing, "__dict__", {})
+
+
+def constructs(cls: Any) -> Callable[[Rule], Rule]:
+    """Register the rule for a class, and for its `__init__`, which subclasses call."""
+
+    def register(rule: Rule) -> Rule:
+        @implements(cls.__init__)
+        def initialise(self: Any, /, *args: Any, **kwargs: Any) -> None:
+            class_of(self, cls)
+            for name, value in _fields(rule(*args, **kwargs)).items():
+                tracer().call(setattr, [self, name, value])
+
+        return implements(cls)(rule)
+
+    return register
+
+
 def like(model: Any, /, **data: Any) -> Any:
     """An interpolant with the class and options of a real one, and with other data."""
-    slots = [name for cls in type(model).__mro__ for name in getattr(cls, "__slots__", ())]
-    fields = {name: getattr(model, name) for name in slots if hasattr(model, name)}
-    fields |= getattr(model, "__dict__", {})
+    fields = _fields(model)
     for name, value in fields.items():
         if (key := name if name in data else name.lstrip("_")) in data:
             fields[name] = data[key]

@@ -10,6 +10,7 @@ from scipy.interpolate import PPoly
 from wengert.library.creation import ascontiguousarray
 from wengert.library.interpolate.objects import (
     class_of,
+    constructs,
     doubles,
     field,
     like,
@@ -102,7 +103,7 @@ def _construct_fast(cls: Any, c: Any, x: Any, extrapolate: Any = None, axis: Any
     return piecewise(cls, c, x, extrapolate, axis)
 
 
-@implements(PPoly)
+@constructs(PPoly)
 def _construct(c: Any, x: Any, extrapolate: Any = None, axis: Any = 0) -> Any:
     c, x, axis = doubles(c), reals(x), operator.index(axis)
     if not 0 <= axis < c.ndim - 1:

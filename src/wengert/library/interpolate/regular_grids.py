@@ -11,6 +11,7 @@ from wengert.library.interpolate import basis, fitpack
 from wengert.library.interpolate.cubics import hermite_coefficients, monotone_slopes
 from wengert.library.interpolate.objects import (
     blank,
+    constructs,
     doubles,
     field,
     like,
@@ -28,7 +29,7 @@ from wengert.library.values import Array, concrete
 _DEGREES = {"slinear": 1, "cubic": 3, "quintic": 5}
 
 
-@implements(NdBSpline)
+@constructs(NdBSpline)
 def _tensor_product(t: Any, c: Any, k: Any, *, extrapolate: Any = None) -> Any:
     knots, c = [reals(axis) for axis in t], doubles(c)
     ramps = type(t)(map(ramp, knots))
@@ -67,7 +68,7 @@ def _fitted(grid: Sequence[Any], values: Any, degree: int) -> Any:
     return _tensor_product(tuple(knots), c, degree)
 
 
-@implements(RegularGridInterpolator)
+@constructs(RegularGridInterpolator)
 def _construct(
     points: Any,
     values: Any,

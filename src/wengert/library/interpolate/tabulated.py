@@ -6,7 +6,16 @@ import numpy as np
 from scipy.interpolate import interp1d
 
 from wengert.library.interpolate import bsplines
-from wengert.library.interpolate.objects import blank, class_of, field, like, option, placed, ramp
+from wengert.library.interpolate.objects import (
+    blank,
+    class_of,
+    constructs,
+    field,
+    like,
+    option,
+    placed,
+    ramp,
+)
 from wengert.library.operands import as_array, inexact_dtype
 from wengert.library.preconditions import require
 from wengert.library.registry import implements
@@ -15,7 +24,7 @@ from wengert.library.tracer import Unsupported
 from wengert.library.values import concrete
 
 
-@implements(interp1d)
+@constructs(interp1d)
 def _construct(
     x: Any,
     y: Any,
