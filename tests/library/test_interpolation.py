@@ -194,6 +194,17 @@ def test_bad_values_raise_when_prepared():
         prepared(-X)
 
 
-def test_smoothing_is_refused():
+def test_a_subclass_builds_on_the_rules():
+    class Logarithmic(si.CubicSpline):
+        def __init__(self, x, y):
+            super().__init__(x, np.log(y))
+
+    gradient = wg.grad(lambda y: Logarithmic(X, y)(1.2))(2 + Y)
+    np.testing.assert_allclose(gradient, si.CubicSpline(X, np.eye(7))(1.2) / (2 + Y))
+
+
+def test_smoothing_is_followed_only_on_constant_data():
+    slope = wg.grad(lambda q: si.UnivariateSpline(X, Y, s=0.1)(q))(1.2)
+    assert slope == pytest.approx(si.UnivariateSpline(X, Y, s=0.1)(1.2, 1))
     with pytest.raises(wg.TraceError):
         wg.grad(lambda y: si.UnivariateSpline(X, y, s=0.1)(1.0))(Y)

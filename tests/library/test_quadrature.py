@@ -31,9 +31,12 @@ def gaussian(a, b):
 
 
 CASES = [
-    Case("odd", on_points, normal(5, 2, dtype=complex), increasing(5)),
+    Case("odd", on_points, normal(5, 2), increasing(5)),
     Case("even", on_points, normal(4, 2), increasing(4)),
     Case("evenly", evenly, normal(9, dtype=np.float32), uniform(1, 2)),
+    Case(
+        "complex", lambda y, x: integrate.simpson(y, x=x), normal(4, dtype=complex), increasing(4)
+    ),
     Case("repeated-points", lambda y: integrate.simpson(y, x=[0, 0, 1, 2, 2, 3]), normal(6)),
     Case("fixed_quad", gaussian, normal(), normal()),
 ]

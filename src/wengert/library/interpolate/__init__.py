@@ -5,10 +5,12 @@ So the same rules evaluate those and the ones from outside, and either can be pa
 """
 
 from wengert.library.interpolate import (  # noqa: F401
+    bivariate,
     bsplines,
     cubics,
     fitpack,
     piecewise,
     regular_grids,
     tabulated,
+    univariate,
 )

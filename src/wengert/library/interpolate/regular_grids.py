@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from scipy.interpolate import NdBSpline, RegularGridInterpolator, interpn
 
-from wengert.library.interpolate import basis, fitpack
+from wengert.library.interpolate import basis, bivariate
 from wengert.library.interpolate.cubics import hermite_coefficients, monotone_slopes
 from wengert.library.interpolate.objects import (
     blank,
@@ -191,7 +191,7 @@ def _interpn(
         return _evaluate(_construct(points, values, method, bounds_error, fill_value), xi)
     (x, y), (u, v) = map(reals, points), _coordinates(xi, 2)
     inside = (x[0] <= u) & (u <= x[-1]) & (y[0] <= v) & (v <= y[-1])
-    found = fitpack.on_surface(fitpack.surface(x, y, values), u, v, grid=False)
+    found = bivariate.on_surface(bivariate.surface(x, y, values), u, v, grid=False)
     if bounds_error:
         require(inside, "the points lie within the grid")
         return found
