@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -28,10 +29,14 @@ from wengert.ir import (
 )
 from wengert.library.operands import atom, fixed, fixed_extent, is_python_number
 from wengert.library.tracer import Unsupported
-from wengert.library.values import new_array, new_scalar
+from wengert.library.values import Array, new_array, new_scalar
+from wengert.primitives import elementwise as el
 from wengert.primitives.control import UNBOUNDED
-from wengert.primitives.effects import Check, Remedy
+from wengert.primitives.effects import Check, Remedy, check
+from wengert.primitives.reductions import all_of
+from wengert.solvers.places import Place, written_places
 from wengert.solvers.programs import NUMBER, Program
+from wengert.solvers.results import zeros
 from wengert.transforms.dataflow import prune
 
 
@@ -47,11 +52,19 @@ FLOAT = Argument(NUMBER, is_python=True)
 
 @dataclass(frozen=True)
 class Callback:
-    """A program of a callback's own arguments, followed by the `lifted` values that it reads."""
+    """A program of a callback's own arguments, followed by the `lifted` values that it reads.
+
+    A callback may write to counters and scratch space, so long as its results do not depend on
+    what it wrote before. It then has further results, for these `places`. From its second call on
+    it runs as `again`, which takes their contents before the lifted values.
+    """
 
     program: Program
     lifted: Sequence[Atom]
-    is_python: Sequence[bool]  # Of each result.
+    is_python: Sequence[bool]  # Of each result of its own.
+    places: Sequence[Place] = ()
+    again: Program | None = None
+    returns_buffer: bool = False  # It returns the same array every time.
 
     @property
     def type(self) -> ArrayType:
@@ -61,13 +74,20 @@ class Callback:
     def emit(self, *arguments: Atom) -> Atom:
         return self.program.unchecked.emit(*arguments, *self.lifted)
 
-    def bound(self, lifted: Sequence[Any]) -> Callable[..., Any]:
-        """The function for SciPy to call, at these values of what was lifted."""
-        executable, is_python, types = self.program.executable, self.is_python, self.program.types
+    def bound(self, lifted: Sequence[Any], contents: list[Any]) -> Callable[..., Any]:
+        """The function for SciPy to call. It keeps the `contents` of its places up to date."""
+        is_python, types, count = self.is_python, self.program.types, len(self.is_python)
+        first, again = self.program.executable, (self.again or self.program).executable
+        buffer = zeros(self.type) if self.returns_buffer else None
 
         def callback(*given: Any) -> Any:
-            results = executable.run(*map(_conformed, given, types), *lifted)
-            if len(results) == 1:
+            run = again.run if contents else first.run
+            results = run(*map(_conformed, given, types), *contents, *lifted)
+            contents[:] = results[count:]
+            if buffer is not None:
+                buffer[...] = results[0]
+                return buffer
+            if count == 1:
                 return results[0].item() if is_python[0] else results[0][()]
             return tuple(y.item() if plain else y[()] for y, plain in zip(results, is_python))
 
@@ -84,6 +104,13 @@ def _conformed(given: Any, type: ArrayType) -> Any:
     return x.astype(type.dtype)
 
 
+class _Pass(NamedTuple):
+    block: Block  # From the arguments and old contents to the results and new contents.
+    is_python: list[bool]
+    places: list[Place]
+    returns_buffer: bool
+
+
 def trace(
     ev: Evaluator,
     function: Callable[..., Any],
@@ -91,20 +118,50 @@ def trace(
     has_parts: bool = False,
 ) -> Callback:
     """Trace `function` for all values of its arguments. With `has_parts`, it returns several."""
-    params, region = [Var(argument.type) for argument in arguments], None
+    first = _traced(ev, function, arguments, has_parts, [])
+    blocks = [first.block]
+    if first.places:
+        second = _traced(ev, function, arguments, has_parts, first.places)
+        types = [[y.type for y in block.results] for block in (first.block, second.block)]
+        if second.places != first.places or types[0] != types[1]:
+            raise Unsupported("its callback changes something else each time")
+        blocks.append(_repeating(first.block, second.block, len(first.is_python)))
+    blocks, lifted = _closed([Block(b.params, _hoist(b), b.results) for b in blocks])
+    program, *again = (Program(block, ev.mode.masked) for block in blocks)
+    return Callback(
+        program,
+        lifted,
+        first.is_python,
+        first.places,
+        next(iter(again), None),
+        first.returns_buffer,
+    )
+
+
+def _traced(
+    ev: Evaluator,
+    function: Callable[..., Any],
+    arguments: Sequence[Argument],
+    has_parts: bool,
+    places: Sequence[Place],
+) -> _Pass:
+    params, region = [Var(x.type) for x in arguments] + [Var(x.type) for x in places], None
     try:
         with ev.attempt(Site("callback", None, current.location), None, UNBOUNDED) as region:
             region.params = set(params)
+            for place, x in zip(places, params[len(arguments) :]):
+                place.assign(ev, x)
             given = [
                 new_array(x) if x.shape else new_scalar(x, argument.is_python)
                 for x, argument in zip(params, arguments)
             ]
             returned = conversions.for_numpy(ev, function(*given))
             parts = list(returned) if has_parts else [returned]
-            block = Block(params, (), [atom(part) for part in parts])
-            writes = region.slots or region.storages
-            if any(x.atom is not param for x, param in zip(given, params)):
-                raise Unsupported("it writes to the solver's own array")
+            for value, param in zip(given, params):
+                # Whether such a write reaches the solver's state is up to the solver.
+                _require_same(value.atom, param, "its argument stays as it is")
+            written = written_places(region)
+            results = [*map(atom, parts), *written.values()]
     except CannotStage as signal:
         if signal.region is not region:
             raise
@@ -112,11 +169,28 @@ def trace(
     except Exception as error:  # If a real call raises it too, SciPy will show that.
         problem = error.problem if isinstance(error, TraceError) else error
         raise Unsupported(f"its callback cannot be traced: {problem}") from None
-    block = prune(Block(params, region.scope.ops, block.results))
-    if writes or block.effect == Effect.WORLD:
-        raise Unsupported("its callback changes something outside itself")
-    block, lifted = _closed(Block(params, _hoist(block), block.results))
-    return Callback(Program(block, ev.mode.masked), lifted, list(map(is_python_number, parts)))
+    block = prune(Block(params, region.scope.ops, results))
+    if block.effect == Effect.WORLD:
+        raise Unsupported("its callback prints, draws random numbers or calls compiled code")
+    returns_buffer = isinstance(returned, Array) and returned.storage in region.storages
+    return _Pass(block, list(map(is_python_number, parts)), list(written), returns_buffer)
+
+
+def _require_same(a: Atom, b: Atom, claim: str) -> None:
+    if a is not b:
+        check(all_of(el.equal(a, b) | (el.isnan(a) & el.isnan(b))), Remedy.STEP, claim)
+
+
+def _repeating(first: Block, later: Block, count: int) -> Block:
+    """A later call, with a check that its `count` results are those that a first would have."""
+
+    def body(*params: Atom) -> list[Atom]:
+        expected, found = inline(first, params[: len(first.params)]), inline(later, params)
+        for a, b in zip(expected[:count], found):
+            _require_same(a, b, "its results do not depend on its earlier calls")
+        return found
+
+    return prune(build([x.type for x in later.params], body))
 
 
 def _hoist(block: Block) -> list[Op]:
@@ -135,18 +209,16 @@ def _hoist(block: Block) -> list[Op]:
     return staying
 
 
-def _closed(block: Block) -> tuple[Block, list[Atom]]:
-    """A block with further parameters for what it reads, whose extents are now guarded."""
-    extents: dict[Atom, Atom] = {
-        n: Const(fixed_extent(n), n.dtype)
-        for x in block.free
-        for n in x.shape
-        if isinstance(n, Var)
-    }
-    free, count = [x for x in block.free if x not in extents], len(block.params)
+def _closed(blocks: Sequence[Block]) -> tuple[list[Block], list[Atom]]:
+    """The blocks with further parameters for what they read, whose extents are now guarded."""
+    read = dict.fromkeys(x for block in blocks for x in block.free)
+    lengths = dict.fromkeys(n for x in read for n in x.shape if isinstance(n, Var))
+    extents: dict[Atom, Atom] = {n: Const(fixed_extent(n), n.dtype) for n in lengths}
+    free = [x for x in read if x not in extents]
     lifted = list(map(fixed, free))
 
-    def body(*params: Atom) -> list[Atom]:
+    def body(block: Block, *params: Atom) -> list[Atom]:
+        count = len(block.params)
         return inline(block, params[:count], {**extents, **dict(zip(free, params[count:]))})
 
-    return build([x.type for x in (*block.params, *lifted)], body), lifted
+    return [build([x.type for x in (*b.params, *lifted)], partial(body, b)) for b in blocks], lifted

@@ -145,8 +145,11 @@ class Call:
         keywords = ", ".join(f"{key!r}: {exporter.expression(x)}" for key, x in self.given.items())
         if exporter.has_objects:
             raise Unsupported("it is given a function or an object that its rule does not cover")
-        operands = [*exporter.atoms]
-        operands += [x for its, _ in self._callbacks.values() for c in its for x in c.lifted]
+        callbacks = [callback for its, _ in self._callbacks.values() for callback in its]
+        places = [place for callback in callbacks for place in callback.places]
+        if places and len(callbacks) > 1:
+            raise Unsupported("one of its callbacks changes something that another might read")
+        operands = [*exporter.atoms, *(x for callback in callbacks for x in callback.lifted)]
         run = self._run = _Run(
             through or self.function,
             exporter.finish(f"{{{keywords}}}"),
@@ -157,9 +160,11 @@ class Call:
             is_caught=ev.could_be_caught(),
         )
         if run.is_guess:
-            run.example = loosen(rehearse())
+            run.example = loosen(rehearse()), [results.zeros(place.type) for place in places]
         else:
             self._try(run, [ev.values.of(x) for x in operands], loosen)
+        if places and run.error is not None:
+            raise Unsupported("it fails, after its callback has changed something")
         refusal = TraceError(
             f"cannot differentiate this part of what {label} returns",
             current.location,
@@ -171,11 +176,15 @@ class Call:
         if run.error is not None:
             raise _Raised(run.error)
         self._ticket = [el.stop_gradient(x) for x in (ticket, *operands)]
-        return results.rebuilt(ev, run.example, iter(leaves))
+        result, contents = results.rebuilt(ev, run.example, iter(leaves))
+        for place, value in zip(places, contents):
+            place.assign(ev, value.atom)
+        return result
 
     def _try(self, run: _Run, values: Sequence[Any], loosen: Callable[[Any], Any]) -> None:
         try:
-            run.example = loosen(run.solve(values))
+            result, contents = run.solve(values)
+            run.example = loosen(result), contents
         except Exception as error:
             run.error = error
         except Bailout as bailout:
@@ -222,15 +231,17 @@ class _Run:
     error: Exception | None = None
     latest: threading.local = field(default_factory=threading.local)
 
-    def solve(self, values: Sequence[Any]) -> Any:
+    def solve(self, values: Sequence[Any]) -> tuple[Any, list[Any]]:
+        """SciPy's result, and what the callback has left in the places that it writes to."""
+        contents: list[Any] = []
         keywords, lifted = (
             self.keywords(values, current_journal().objects),
             iter(values[self.count :]),
         )
         for name, (callbacks, make) in self.callbacks.items():
-            bound = [c.bound([next(lifted) for _ in c.lifted]) for c in callbacks]
+            bound = [c.bound([next(lifted) for _ in c.lifted], contents) for c in callbacks]
             keywords[name] = make(*bound)
-        return self.function(**keywords)
+        return self.function(**keywords), contents
 
     def __call__(self, *values: Any) -> Sequence[Any]:
         ticket = np.int64(next(_tickets))
@@ -257,7 +268,7 @@ class _Run:
         """The result with this ticket. Only the latest is kept, so another is computed again."""
         if getattr(self.latest, "entry", (None,))[0] != ticket:
             self.latest.entry = (int(ticket), self.solve(values))
-        return self.latest.entry[1]
+        return self.latest.entry[1][0]
 
 
 def _throw(error: Exception) -> NoReturn:

@@ -37,7 +37,6 @@ OUTCOME, LEVEL, KIND = range(3)
 NOT_MADE, KNOWN, UNKNOWN = range(3)  # The kinds. An unknown level has only the right dependencies.
 
 _COMPARISONS = (el.less, el.less_equal, el.equal, el.not_equal)
-_QUOTIENTS = {el.remainder: el.floor, el.floor_divide: el.floor, el.fmod: el.trunc}
 _MOST_TRIPS = 64  # Of a loop with no known bound. Later trips share the columns of the last.
 
 
@@ -124,8 +123,10 @@ class _Recorder:
         elif primitive in _COMPARISONS:
             if op.operands[0] is not op.operands[1]:  # That would be a test for NaN.
                 self._write(results[0], x - operands[1], KNOWN)
-        elif primitive in _QUOTIENTS:
-            self._write(_QUOTIENTS[primitive](level := x / operands[1]), level, KNOWN)
+        elif primitive is el.floor_divide:
+            self._write(results[0], x / operands[1], KNOWN)
+        elif primitive in (el.remainder, el.fmod):  # `floor(a / b)` may step an ulp away from it.
+            self._write(el.rint((x - results[0]) / operands[1]), x / operands[1], KNOWN)
         elif primitive is el.copysign or primitive is arctan2:
             level = operands[1] if primitive is el.copysign else x
             self._write(el.signbit(level), level, KNOWN)

@@ -70,7 +70,7 @@ class Flow(Problem):
         for method in methods:
             try:
                 return attempt(method)
-            except Failed:
+            except (Failed, Warning):  # LSODA's own report, if warnings are errors.
                 continue
         return None
 
@@ -130,7 +130,7 @@ class Flow(Problem):
                         break
                     if before.t == start:  # It begins on a boundary, and never was on that side.
                         continue
-                    if jump := switches.jump(before, after, path, own, varied, floor):
+                    if jump := switches.jump(before, after, own, varied, floor):
                         piece, latest = _Piece(step, after.t, jump, before.t), after
                         break
                 yield piece

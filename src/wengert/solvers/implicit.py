@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from functools import partial
+from functools import partial, reduce
 from typing import Any
 
 import numpy as np
@@ -13,7 +13,7 @@ from wengert.primitives import elementwise as el
 from wengert.primitives.effects import Underivable
 from wengert.primitives.reductions import Extremum, all_of
 from wengert.primitives.solves import solve
-from wengert.primitives.structure import broadcast, full, reshape, transpose, with_batch_axis
+from wengert.primitives.structure import Sum, broadcast, full, reshape, transpose, with_batch_axis
 from wengert.primitives.triangles import identity_like
 from wengert.solvers.programs import (
     DOUBLE,
@@ -32,8 +32,8 @@ _NEAR = 1e-2  # Of the solution: a Newton step that is still plausible after a r
 SETTLED = 1e-5  # The same for a minimum, after a reported failure.
 
 
-def nan_unless(ok: Atom, tangent: Atom) -> Atom:
-    return tangent * el.select(ok, full(ok.shape, 1, tangent.dtype), np.nan)
+def _nan_unless(ok: Atom, like: Atom) -> Atom:
+    return el.select(ok, full(ok.shape, 1, like.dtype), np.nan)
 
 
 @dataclass(frozen=True)
@@ -48,7 +48,7 @@ class InPlaceOf(Primitive):
         return value
 
     def jvp(self, op: Op, _: Atom | None, tangent: Atom | None, __: None) -> Atom | None:
-        return tangent and nan_unless(op.operands[2], tangent)
+        return tangent and tangent * _nan_unless(op.operands[2], tangent)
 
     def batch(self, operands: Sequence[Atom], batched: Sequence[bool], size: int) -> Atom:
         return self(*with_batch_axis(operands, batched, size))
@@ -89,14 +89,21 @@ class Root(Primitive):
         try:
             change = push(self.residual.emit, point, directions)[1]
             divide = self._entry_by_entry if self.separable else self._all_together
-            return divide(point, -change, op.operands[1])
+            tangent, ok = divide(point, -change, op.operands[1])
         except TraceError as refusal:
             return Underivable(op.result.type, refusal)(*directions.values())
+        # At a jump the residual may not vary with the parameters at all, and yet the root does.
+        anything = el.convert(
+            reduce(el.add, (Sum((0,))(t) for t in directions.values())), tangent.dtype
+        )
+        return el.select(ok, tangent, broadcast(anything, ok.shape) * _nan_unless(ok, tangent))
 
     def _slope(self, point: Sequence[Atom], v: Atom, size: int | None = None) -> tuple[Atom, Atom]:
         return push(self.residual.emit, point, {0: v}, size, self.residual.masked)
 
-    def _entry_by_entry(self, point: Sequence[Atom], change: Atom, slack: Atom) -> Atom:
+    def _entry_by_entry(
+        self, point: Sequence[Atom], change: Atom, slack: Atom
+    ) -> tuple[Atom, Atom]:
         x = point[0]
         value, slope = self._slope(point, full(x.shape, 1, x.dtype))
         ok = el.absolute(value / slope) <= slack
@@ -107,16 +114,16 @@ class Root(Primitive):
             v = reshape(Const(probe, x.dtype), x.shape)
             error = el.absolute(self._slope(point, v)[1] - slope * v)
             ok = ok & broadcast(all_of(~(error > 1e-5 * el.absolute(slope))), x.shape)
-        return nan_unless(ok, change / slope)
+        return change / slope, ok
 
-    def _all_together(self, point: Sequence[Atom], change: Atom, slack: Atom) -> Atom:
+    def _all_together(self, point: Sequence[Atom], change: Atom, slack: Atom) -> tuple[Atom, Atom]:
         n = size_of(change.shape)
         value, rows = self._slope(point, identity_like(full((n, n), 0, DOUBLE)), n)
         jacobian = transpose(rows, (1, 0))
         step, tangent = (
             reshape(solve(jacobian, reshape(b, (n, 1))), (n,)) for b in (value, change)
         )
-        return nan_unless(broadcast(all_of(el.absolute(step) <= slack), (n,)), tangent)
+        return tangent, broadcast(all_of(el.absolute(step) <= slack), (n,))
 
     def for_back_end(self, x: Atom, *_: Atom) -> Sequence[Atom]:
         return (x,)

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import itertools
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from functools import cache
+from functools import cache, reduce
 from typing import Any
 
 import numpy as np
@@ -28,6 +29,20 @@ _MOST_APART = 200  # Entries. More are integrated together, with one error estim
 _LIMIT = 500  # Subintervals.
 
 
+class _Tails:
+    """Far out, `1 / (1 + exp(x))` is 0 by way of an overflow, which makes its derivative NaN."""
+
+    def __init__(self, problem: Problem) -> None:
+        while problem.parent is not None:
+            problem = problem.parent
+        self.size = problem.size  # Of the user's own integrand, which comes first.
+        self.seen: list[Vector] = []
+
+    def are_negligible(self, values: Vector) -> Any:
+        self.seen[:] = [reduce(np.fmax, map(abs, self.seen), np.zeros(len(values)))]
+        return (abs(values) < 1e-100 * self.seen[0])[: self.size]
+
+
 @dataclass(frozen=True, eq=False)
 class Integral(Problem):
     """From `start` to the one time. The controls are `(epsabs, epsrel, *wvar, *points)`.
@@ -39,8 +54,18 @@ class Integral(Problem):
     precision: float = 0.0  # Of the integrand, if it is less than double.
     _gradients: dict[Varied, Program] = field(default_factory=dict, init=False)
 
-    def slope(self, t: Atom, y: Atom, controls: Atom, parameters: Sequence[Atom]) -> Atom:
-        value, constant = super().slope(t, y, controls, parameters), read_row(controls, as_atom(2))
+    def slope(self, t: Atom, towards: Atom, y: Atom, controls: Atom, *parameters: Atom) -> Atom:
+        value, constant = (
+            super().slope(t, towards, y, controls, *parameters),
+            read_row(controls, as_atom(2)),
+        )
+        # At a singularity, the term for the limit and the integral of the tangent both diverge.
+        step = el.copysign(el.minimum(el.absolute(towards - t), el.absolute(t)), towards - t)
+        near, far = (
+            el.absolute(self.rate.emit(t + k * step, y, *parameters)) for k in (1e-9, 1e-6)
+        )
+        is_singular = (el.absolute(value) > 1.3 * near) & (near > 1.3 * far)
+        value = value * el.select(is_singular, np.nan, full(value.shape, 1, DOUBLE))
         if self.weight is None:
             return value
         if self.weight == "cauchy":
@@ -57,9 +82,19 @@ class Integral(Problem):
         self, start: float, times: Vector, controls: Vector, *inputs: Any, jumps: list[Jump]
     ) -> Vector:
         y0, parameters = np.concatenate(inputs[:2]), inputs[2:]
-        integrand = cache(lambda t: self.rate.run(t, y0, *parameters))
+        tails = _Tails(self)
+
+        @cache
+        def integrand(t: float) -> Vector:
+            values: Vector = self.rate.run(t, y0, *parameters)
+            if not math.isfinite(values.dot(values)):
+                is_lost = np.resize(tails.are_negligible(values), self.size) & ~np.isfinite(values)
+                values[is_lost] = 0
+            tails.seen.append(values)
+            return values
+
         edges = self._edges(self.switches, integrand, start, times[0], controls, parameters)
-        total: Vector = y0 + self._total(integrand, self.size, edges, controls)
+        total: Vector = y0 + self._total(integrand, self.size, edges, controls, tails.size)
         if self.parent is not None:
             n, own = self.parent.size, parameters[: len(self.parent.rate.types) - 2]
             for jump in self._jumps(self.parent, edges, own, self.varied):
@@ -86,8 +121,16 @@ class Integral(Problem):
         values = cache(lambda t: rate.run(t, w, *parameters))
         edges = self._edges(self.switches, values, start, times[0], controls, parameters)
         size = sum(len(parameters[k - 2]) for k in varied)
-        integrand = cache(lambda t: program.run(t, w, *parameters))
-        total = np.concatenate([w, self._total(integrand, size, edges, controls)])
+        tails = _Tails(self)
+
+        @cache
+        def integrand(t: float) -> Vector:
+            found: Vector = program.run(t, w, *parameters)
+            tails.seen.append(values(t))
+            is_lost = not np.isfinite(found).all() and tails.are_negligible(values(t)).all()
+            return np.zeros(size) if is_lost else found
+
+        total = np.concatenate([w, self._total(integrand, size, edges, controls, size)])
         for jump in self._jumps(self, edges, parameters, varied):
             total += (w @ jump.size) * jump.delay
         return total
@@ -140,7 +183,7 @@ class Integral(Problem):
         for sides in edges if switches else ():
             before, after = (switches.at(t, y, parameters) for t in sides)
             if sides[0] != sides[1] and before.differs(after).any():
-                jump = switches.jump(before, after, lambda _: y, parameters, varied)
+                jump = switches.jump(before, after, parameters, varied)
                 if jump and jump.delay is not None:
                     found.append(jump)
         if found and self.weight:
@@ -153,8 +196,12 @@ class Integral(Problem):
         size: int,
         edges: Sequence[tuple[float, float]],
         controls: Vector,
+        leading: int,
     ) -> Vector:
-        """Each entry to its own relative tolerance, or NaN if not even to the user's."""
+        """Each entry to its own relative tolerance, or NaN if not even to the user's.
+
+        An entry may also be mere rounding error, as measured by the `leading` ones.
+        """
         pieces = [(a, b) for (_, a), (b, _) in itertools.pairwise(edges) if a != b]
         if self.weight not in (None, "cos", "sin"):  # These are tied to the whole interval.
             pieces = [(edges[0][0], edges[-1][0])]
@@ -163,11 +210,13 @@ class Integral(Problem):
             options: Any = {"epsrel": wanted, "norm": "max", "limit": _LIMIT}
             parts = [integrate.quad_vec(integrand, a, b, **options) for a, b in pieces]
             total = sum((value for value, _ in parts), np.zeros(size))
-            error, scale = sum(error for _, error in parts), abs(total).max()
+            error, scale = sum(error for _, error in parts), np.full(size, abs(total).max())
         else:
             entries = [self._entry(integrand, k, pieces, controls, wanted) for k in range(size)]
             total, error, scale = np.array(entries).T
-        allowed = np.maximum(controls[0], max(controls[1], 1e-6, 100 * self.precision) * scale)
+        relative = max(controls[1], 1e-6, 100 * self.precision)
+        allowed = np.maximum(relative * scale, np.minimum(controls[0], 1e-3 * scale))
+        allowed += 1e-12 * scale[:leading].max()
         return np.where(error <= allowed, total, np.nan)
 
     def _entry(
@@ -195,6 +244,7 @@ class Integral(Problem):
                 lambda t: integrand(t)[k], *piece, epsabs=epsabs, **options
             )
             # Extrapolation gives a divergent integral a finite part, with a small error.
-            is_divergent = bool(message) and "divergent" in message[0] and abs(value) > controls[0]
-            total, error = total + value, error + (np.inf if is_divergent else estimate)
+            if message and "divergent" in message[0]:
+                estimate = max(estimate, abs(value))
+            total, error = total + value, error + estimate
         return total, error, max(scale, abs(total))

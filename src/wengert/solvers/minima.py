@@ -8,12 +8,14 @@ import numpy as np
 import scipy.optimize
 
 from wengert.capture import conversions, kinds, objects
+from wengert.errors import TraceError
 from wengert.ir import Atom
 from wengert.library.operands import atom, broadcast_to
 from wengert.library.tracer import Unsupported
 from wengert.library.values import new_array
 from wengert.primitives import elementwise as el
 from wengert.primitives import transcendental as tr
+from wengert.primitives.effects import Opaque
 from wengert.primitives.solves import solve
 from wengert.primitives.structure import Sum, full, reshape
 from wengert.primitives.triangles import diagonal, identity_like
@@ -36,8 +38,16 @@ _LOSSES: dict[str, Callable[[Atom], Atom]] = {
 
 def _minimum(call: Call, x: Any, objective: Emitter, converged: Atom, bounds: Bounds) -> Any:
     """SciPy's `x`, at which each entry of the gradient is zero or else presses on a bound."""
-    masked, point = call.ev.mode.masked, packed(x.atom)
+    try:
+        found = _stationary(packed(x.atom), objective, converged, bounds, call.ev.mode.masked)
+    except TraceError as refusal:  # The objective has no gradient, which may never matter.
+        found = Opaque("minimum", lambda x: (x,), (x.atom.type,), refusal)(x.atom)
+    return with_value(x, reshape(el.convert(found, x.dtype), x.shape))
 
+
+def _stationary(
+    point: Atom, objective: Emitter, converged: Atom, bounds: Bounds, masked: bool
+) -> Atom:
     def slope(x: Atom) -> Atom:
         return gradient(objective, masked, x)
 
@@ -52,8 +62,7 @@ def _minimum(call: Call, x: Any, objective: Emitter, converged: Atom, bounds: Bo
         target = here - value / el.absolute(diagonal(hessian))
         is_held, nearest = (target < low) | (target > high), el.select(target < low, low, high)
         nearest = el.select(is_held, nearest, 0)
-    found = root(point, residual, converged, masked, exact=SETTLED)
-    return with_value(x, reshape(el.convert(found, x.dtype), x.shape))
+    return root(point, residual, converged, masked, exact=SETTLED)
 
 
 def _follows(value: Any, exact: Atom) -> Any:

@@ -1,6 +1,5 @@
 """`solve_ivp` and `odeint`."""
 
-import weakref
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
@@ -170,7 +169,7 @@ def _solve_ivp(call: Call) -> Any:
     result["t"] = new_array(t)
     result["y"] = new_array(in_place_of(y, _columns(exact.at(el.convert(t, DOUBLE)))))
     if result["sol"] is not None:
-        _DENSE[result["sol"]] = partial(_dense, call, exact)
+        vars(result["sol"])["emit"] = partial(_dense, call, exact)
     return result
 
 
@@ -238,16 +237,11 @@ def _step_times(
     return write_row(write_row(t, index, last), ZERO, exact.start)
 
 
-_DENSE: weakref.WeakKeyDictionary[kinds.Foreign, Callable[[Atom], Atom]] = (
-    weakref.WeakKeyDictionary()
-)
-
-
 @implements(integrate.OdeSolution.__call__)
 def _call_dense_output(solution: Any, t: Any) -> Any:
-    if not isinstance(solution, kinds.Foreign) or solution not in _DENSE:
+    if not isinstance(solution, kinds.Foreign) or "emit" not in vars(solution):
         raise Unsupported("it comes from a solve that was not traced here")
-    return new_array(_DENSE[solution](dynamic_atom(t, DOUBLE)))
+    return new_array(vars(solution)["emit"](dynamic_atom(t, DOUBLE)))
 
 
 def _dense(call: Call, exact: Trajectory, t: Atom) -> Atom:

@@ -66,9 +66,9 @@ class Problem:
         """The gradient of `Σ weights · solve(...)` by the state and the varied parameters."""
         raise NotImplementedError
 
-    def slope(self, t: Atom, y: Atom, controls: Atom, parameters: Sequence[Atom]) -> Atom:
-        """Emit `y'`."""
-        return self.rate.emit(t, y, *parameters)
+    def slope(self, t: Atom, towards: Atom, y: Atom, controls: Atom, *parameters: Atom) -> Atom:
+        """Emit `y'`, on one side of `t`: a rate often switches just where its interval ends."""
+        return self.rate.emit(el.nextafter(t, towards), y, *parameters)
 
     def probes(self, start: Atom, times: Atom) -> list[Atom]:
         """Times at which an enclosing solve looks at the decisions of the rate."""
@@ -158,8 +158,7 @@ class Solution(Primitive):
             )
 
         def slope(t: Atom, towards: Atom, y: Atom) -> Atom:
-            # From inside the interval, since the rate often switches just where that ends.
-            return problem.slope(el.nextafter(t, towards), y, controls, parameters)
+            return problem.slope(t, towards, y, controls, *parameters)
 
         if d_start is not None:
             middle = Sum((0,))(times - broadcast(start, times.shape)) + start

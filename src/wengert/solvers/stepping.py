@@ -21,6 +21,7 @@ integrate: Any = (
 )  # Its type stubs cannot follow arguments that are passed on by name.
 _COLUMNS_AT_ONCE = 64
 _MOST_HOPS = 100
+_BRIEFLY, _AT_LENGTH = (1000, 1e-6), (100_000, 1e-4)  # LSODA has another method behind it.
 
 
 class Failed(Exception):
@@ -81,16 +82,32 @@ class Step(NamedTuple):
     path: Callable[[], Path]  # It must first be called before the next step is taken.
 
 
+def _watched(system: System, start: float, patience: int, headway: float) -> Any:
+    """The rate, which gives up if so many calls add less than this fraction to the time covered."""
+    rate, calls, covered = system.rate, 0, 0.0
+
+    def watched(t: float, y: Vector) -> Vector:
+        nonlocal calls, covered
+        if (calls := calls + 1) == patience:
+            if not abs(abs(t - start) - covered) > headway * covered:
+                raise Failed
+            calls, covered = 0, abs(t - start)
+        return rate(t, y)
+
+    return watched
+
+
 def steps(system: System, method: str, t: float, y: Vector, end: float) -> Iterator[Step]:
     options = {"rtol": system.rtol, "atol": system.atol, "max_step": system.max_step}
     if method in ("LSODA", "Radau"):
         options["jac"] = system.dense_jacobian if method == "LSODA" else system.jacobian
+    rate = _watched(system, t, *(_BRIEFLY if method == "LSODA" else _AT_LENGTH))
     for _ in range(_MOST_HOPS):
         if not (np.isfinite(y).all() and np.isfinite(system.rate(t, y)).all()):
             raise Failed
         hop = float(np.copysign(min(abs(end - t), 1000 * abs(np.spacing(t))), end - t))
         if hop != end - t:
-            solver = getattr(integrate, method)(system.rate, t, y, end, **options)
+            solver = getattr(integrate, method)(rate, t, y, end, **options)
             while solver.step() is None and solver.t != t:
                 if not np.isfinite(solver.y).all():
                     raise Failed
@@ -117,7 +134,7 @@ def _line(start: float, y: Vector, slope: Vector) -> Path:
 def all_at_once(system: System, start: float, y: Vector, times: Sequence[float]) -> Vector:
     """LSODA's own loop, which takes a tenth of the time of stepping from Python."""
     states, report = integrate.odeint(
-        system.rate,
+        _watched(system, start, *_BRIEFLY),
         y,
         [start, *times],
         Dfun=system.dense_jacobian,
@@ -125,7 +142,7 @@ def all_at_once(system: System, start: float, y: Vector, times: Sequence[float])
         atol=system.atol,
         hmax=system.max_step,
         tcrit=np.array(times[-1:]),
-        mxstep=1_000_000,
+        mxstep=2**30,
         tfirst=True,
         full_output=True,
     )

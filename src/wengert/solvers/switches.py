@@ -79,35 +79,39 @@ class Switches:
         self,
         before: Point,
         after: Point,
-        path: Path,
         parameters: Sequence[Any],
         varied: tuple[int, ...],
         floor: Vector | float = 0.0,
     ) -> Jump | None:
         """None if the rate is continuous here, to within `floor`."""
+        old, new = (self.rate.run(t, y, *parameters) for t, y, _ in (before, after))
+        # What is continuous changes far more over a far longer time.
         reach = 1e8 * (after.t - before.t)
-        far = [(t, path(t)) for t in (before.t - reach, after.t + reach)]
-        points = [far[0], before[:2], after[:2], far[1]]
-        early, old, new, late = (self.rate.run(t, y, *parameters) for t, y in points)
+        earlier = self.at(before.t - reach, before.y - reach * old, parameters)
+        later = self.at(after.t + reach, after.y + reach * new, parameters)
+        early, late = (self.rate.run(t, y, *parameters) for t, y, _ in (earlier, later))
         noise = 1e-2 * (abs(old - early) + abs(late - new)) + 1e-13 * abs(old) + floor
         size = np.where(abs(old - new) <= noise, 0, old - new)
         if not size.any():
             return None
         delays = [
             delay
-            for k in self._causes(before, after)
+            for k in self._causes(earlier, before, after, later)
             if (delay := self._delay(k, before, parameters, varied, (old, new))) is not None
         ]
         if any(not np.allclose(delay, delays[0], rtol=1e-6, atol=0) for delay in delays[1:]):
             raise self.refusal("several discontinuities of its callback coincide, and move apart")
         return Jump(size, delays[0] if delays and delays[0].any() else None)
 
-    def _causes(self, before: Point, after: Point) -> list[int]:
-        """The decisions that changed because their own level crossed a boundary."""
-        changed, levels = before.differs(after), (before.table[LEVEL], after.table[LEVEL])
-        is_cause = changed & (before.table[KIND] != NOT_MADE) & (after.table[KIND] != NOT_MADE)
-        is_cause &= abs(levels[0] - levels[1]) <= 1e-8 * (1 + abs(levels[0]))
-        is_cause[np.argmax(changed)] = True
+    def _causes(self, earlier: Point, before: Point, after: Point, later: Point) -> list[int]:
+        """The decisions that changed because their own level passed smoothly over a boundary."""
+        early, old, new, late = (x.table[LEVEL] for x in (earlier, before, after, later))
+        noise = abs(old - early) + abs(late - new) + 1e-8 * (1 + abs(old))
+        is_made = (before.table[KIND] != NOT_MADE) & (after.table[KIND] != NOT_MADE)
+        changed = before.differs(after)
+        is_cause = changed & is_made & (abs(new - old) <= noise)
+        if not is_cause[np.argmax(changed)]:
+            raise self.refusal("its callback jumps, for a reason that cannot be followed")
         return np.flatnonzero(is_cause).tolist()
 
     def _delay(
