@@ -138,21 +138,15 @@ def test_many_parameters_by_the_adjoint():
     np.testing.assert_allclose(wg.pullback(wg.grad(f))(x, v), product, atol=1e-8)
 
 
-def test_a_large_stiff_system():
-    n = 40
+@pytest.mark.parametrize("n", [20, 160], ids=["forward", "adjoint"])
+def test_a_large_stiff_system(n):
     laplacian = n * n * (np.eye(n, k=1) + np.eye(n, k=-1) - 2 * np.eye(n))
     start, (k, v) = np.sin(np.arange(n) / 9), 1 + np.sin(np.arange(2 * n)).reshape(2, n) / 2
 
     def f(k):
-        k = np.mean(np.outer(k, np.ones(8)) ** 2, axis=1)
-        wide = np.tile(k, 8)  # Enough parameters that LSODA's dense matrices are not used.
+        return solve_ivp(lambda t, u: k * (laplacian @ u), (0, 0.1), start, "BDF").y[:, -1].sum()
 
-        def rate(t, u):
-            return np.mean((wide * np.tile(laplacian @ u, 8)).reshape(8, n), axis=0)
-
-        return solve_ivp(rate, (0, 0.1), start, "BDF").y[:, -1].sum()
-
-    expected = slope(lambda k: np.sum(expm(0.1 * k[:, None] ** 2 * laplacian) @ start), k, v)
+    expected = slope(lambda k: np.sum(expm(0.1 * k[:, None] * laplacian) @ start), k, v)
     assert wg.grad(f)(k) @ v == pytest.approx(expected, rel=1e-6)
 
 
