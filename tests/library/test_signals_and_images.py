@@ -82,6 +82,12 @@ CASES = [
         grad=[3, 7, 6],
     ),
     Case(
+        "flat",
+        lambda x: ndimage.gaussian_gradient_magnitude(x, 0.7),
+        exactly(np.full(4, 0.3)),
+        grad=np.zeros(4),
+    ),
+    Case(
         "last-sample",
         lambda q: ndimage.map_coordinates([1.0, 2.0, 5.0], q, order=1),
         exactly(np.array([[0.0, 2.0]])),

@@ -128,6 +128,15 @@ def uniform_filter(input: Any, size: Any = 3, axes: Any = None, **options: Any) 
     return _separable(step, input, axes, size=size, **options)
 
 
+def _by_parts(x: Any, kernel: Any, axis: Any = -1, mode: Any = "reflect", cval: Any = 0.0) -> Any:
+    """Apply an odd kernel to differences, so that the result is exactly 0 where `x` is flat."""
+    x, radius = doubles(x), len(kernel) // 2
+    margins = [(radius, radius) if k == axis % x.ndim else (0, 0) for k in range(x.ndim)]
+    steps = np.diff(extended(x, margins, PADDINGS[mode], cval), axis=axis)
+    half = -np.cumsum(kernel[:radius])
+    return slide(steps, along(np.concatenate([half, half[::-1]]), axis, x.ndim))
+
+
 @rehearsed(ndimage.gaussian_filter1d, "input", "sigma", "cval")
 def gaussian_filter1d(
     input: Any, sigma: Any, order: Any = 0, truncate: Any = 4.0, radius: Any = None, **options: Any
@@ -144,7 +153,8 @@ def gaussian_filter1d(
     previous, hermite = 0, 1
     for n in range(order):
         previous, hermite = hermite, u * hermite - n * previous
-    return correlate1d(input, hermite * bell / (np.sum(bell) * sigma**order), **options)
+    kernel = hermite * bell / (np.sum(bell) * sigma**order)
+    return (_by_parts if order % 2 and radius else correlate1d)(input, kernel, **options)
 
 
 @rehearsed(ndimage.gaussian_filter, "input", "sigma", "cval")

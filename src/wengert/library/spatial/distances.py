@@ -165,7 +165,6 @@ def jensenshannon(p: Any, q: Any, base: Any = None, *, axis: Any = 0, keepdims: 
     return root_of_squares(divergence)
 
 
-@implements(scipy.spatial.minkowski_distance_p)
 def minkowski_distance_p(x: Any, y: Any, p: Any = 2.0) -> Any:
     dtype = np.result_type(as_array(x).dtype, as_array(y).dtype, np.float64)
     steps = as_array(as_array(y, dtype) - as_array(x, dtype))
@@ -178,7 +177,6 @@ def minkowski_distance_p(x: Any, y: Any, p: Any = 2.0) -> Any:
     return np.sum(metrics.magnitude_power(steps, p), axis=-1)
 
 
-@implements(scipy.spatial.minkowski_distance)
 def minkowski_distance(x: Any, y: Any, p: Any = 2.0) -> Any:
     total = minkowski_distance_p(x, y, p)
     if p == np.inf:
@@ -186,9 +184,13 @@ def minkowski_distance(x: Any, y: Any, p: Any = 2.0) -> Any:
     return root_of_squares(total) if metrics.is_known_to_be(p, 2) else metrics.root(total, p)[()]
 
 
-@implements(scipy.spatial.distance_matrix)
 def distance_matrix(x: Any, y: Any, p: Any = 2.0, threshold: Any = None) -> Any:
     x, y = _point_sets(x, y)
     if common_dtype(x, y).kind == "c":
         return minkowski_distance(x[:, None], y, p)
     return cdist(x, y, "minkowski", p=p)
+
+
+for _rule in (minkowski_distance_p, minkowski_distance, distance_matrix):
+    if hasattr(scipy.spatial, _rule.__name__):  # SciPy 1.20 is to remove them.
+        implements(getattr(scipy.spatial, _rule.__name__))(_rule)

@@ -110,7 +110,10 @@ def jensenshannon(a: Any, b: Any) -> Any:
 
 
 def divergence_terms(p: Any, q: Any) -> Any:
-    """The terms whose sum is the Jensen-Shannon divergence of two distributions."""
+    """The terms whose sum is the Jensen-Shannon divergence of two distributions.
+
+    An empty bin counts as staying empty: the slope of its own term, which is -∞, is left out.
+    """
     mean = np.where(p + q == 0, 1, (p + q) / 2)
     left, right = (x * np.log(np.where(x == 0, 1, x / mean)) for x in (p, q))
     return np.where((p < 0) | (q < 0), np.inf, (left + right) / 2)
