@@ -6,13 +6,13 @@ from dataclasses import dataclass
 import numpy as np
 import scipy.linalg
 
-from primitive_rows.row import DOUBLE, INEXACT, Operand, Row, array
+from primitive_rows.row import DOUBLE, INEXACT, REAL, Operand, Row, array
 from wengert.ir import Const
 from wengert.primitives import determinants as dt
 from wengert.primitives import elementwise as el
 from wengert.primitives import solves as sv
 from wengert.primitives import triangles as tri
-from wengert.primitives.factorisations import LU, Cholesky, RowOrder
+from wengert.primitives.factorisations import LU, Cholesky, CholeskyTangent, RowOrder
 
 SQUARES = [(2, 3, 3), (6, 6), (14, 14)]  # Unrolled, looped, and left to LAPACK.
 
@@ -71,6 +71,12 @@ def numpy_lu(a):
     return packed, np.argsort(places)
 
 
+def numpy_cholesky_tangent(factor, x):
+    inverse = np.linalg.inv(np.tril(factor))
+    both = inverse @ hermitian(x) @ inverse.T
+    return np.tril(factor) @ (np.tril(both) - np.diag(both.diagonal()) / 2)
+
+
 def emit_positive(a, b):
     a = tri.hermitian(a, True)
     return sv.PositiveSolve()(a, b, Cholesky().results(el.stop_gradient(a))[0])
@@ -97,6 +103,20 @@ ROWS = [
         lambda a: np.linalg.cholesky(hermitian(a)),
         matrices(),
         INEXACT,
+    ),
+    Row(
+        "cholesky_by_blocks",
+        lambda a: Cholesky().results(a)[0],
+        lambda a: np.linalg.cholesky(hermitian(a)),
+        matrices([(2, 70, 70), (130, 130)]),
+        REAL,
+    ),
+    Row(
+        "cholesky_tangent",
+        CholeskyTangent(),
+        numpy_cholesky_tangent,
+        [[Regular((5, 5)), array(5, 5)]],
+        DOUBLE,
     ),
     Row("lu", emit_lu, numpy_lu, matrices([*SQUARES, (5, 2), (3, 13)], shuffled=True), "dD"),
     Row("solve", sv.solve, np.linalg.solve, systems(shuffled=True), "dF"),

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
-from wengert.ir import BOOL, INT, Atom, as_atom, as_extent
+from wengert.ir import BOOL, INT, Atom, Const, as_atom, as_extent
 from wengert.library.folds import fold_at, step_of
 from wengert.library.indexing import select
 from wengert.library.operands import as_array, atom, broadcast_to, deliver, dynamic_atom, fixed
@@ -16,7 +16,9 @@ from wengert.library.tracer import Unsupported, tracer
 from wengert.library.values import Array, new_array, result
 from wengert.primitives import elementwise as el
 from wengert.primitives.buffers import Concatenate, Gather, ScatterAdd, slice_along
+from wengert.primitives.patterns import grouping
 from wengert.primitives.reductions import CumulativeSum, all_of
+from wengert.primitives.sparse_products import RowReduction
 from wengert.primitives.structure import Iota, Sum, full, move_axis, reshape
 
 
@@ -72,6 +74,8 @@ def reduceat(
     if not tracer().holds(all_of((starts >= 0) & (starts <= lasts)), "an index is in range"):
         raise IndexError("an index is out of bounds")
     starts = el.maximum(el.minimum(starts, lasts), 0)
+    if (totals := _over_known_runs(ufunc, rows, starts)) is not None:
+        return deliver(result(totals), out)
     segments, sources = _later_entries(starts, last)
     first, later = Gather(0)(rows, starts), Gather(0)(rows, sources)
     if ufunc is np.add and rows.dtype != BOOL:
@@ -79,6 +83,18 @@ def reduceat(
     else:
         totals = fold_at(step_of(ufunc, rows.dtype, rows.dtype), first, segments, later)
     return deliver(result(move_axis(totals, 0, axis)), out)
+
+
+def _over_known_runs(ufunc: np.ufunc, x: Atom, starts: Atom) -> Atom | None:
+    """The usual case: a vector cut into runs, as the rows of a sparse matrix cut its values."""
+    if ufunc not in (np.add, np.maximum, np.minimum) or not isinstance(starts, Const):
+        return None
+    if x.ndim != 1 or not isinstance(size := x.shape[0], int) or x.dtype.kind != "f":
+        return None
+    if starts.value[0] or not ((counts := np.diff(starts.value, append=size)) > 0).all():
+        return None
+    runs = grouping(np.repeat(np.arange(len(counts)), counts), len(counts))
+    return RowReduction(runs, ufunc.__name__)(x)
 
 
 def _later_entries(starts: Atom, last: Atom) -> tuple[Atom, Atom]:

@@ -281,6 +281,8 @@ class Scatter(IndexedUpdate):
         x, v, *indices = op.operands
 
         def of_survivors() -> Atom:
+            if _are_known_to_differ(indices):
+                return Gather(self.axis)(cotangent, *indices)
             order = _flat_positions(indices[0].shape)
             slots = empty(x.shape[self.axis : self.axis + len(indices)], INT)
             survives = equal(Gather(0)(Scatter(0)(slots, order, *indices), *indices), order)
@@ -290,6 +292,14 @@ class Scatter(IndexedUpdate):
 
         into.add(v, of_survivors)
         into.add(x, lambda: self(cotangent, zeros_like(v), *indices))
+
+
+def _are_known_to_differ(indices: Sequence[Atom]) -> bool:
+    known = [i.value.ravel() for i in indices if isinstance(i, Const)]
+    if len(known) < len(indices):
+        return False
+    places = np.array(known)[:, np.lexsort(known)]
+    return bool(np.diff(places).any(0).all())
 
 
 class ScatterAdd(IndexedUpdate):

@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from wengert.ir import INT, ArrayType, Atom, Op
+from wengert.ir import INT, ArrayType, Atom, Cotangents, Op
 from wengert.primitives import elementwise as el
 from wengert.primitives.buffers import Concatenate, static
-from wengert.primitives.linear_maps import matmul
+from wengert.primitives.linear_maps import matmul, matrix_transpose
 from wengert.primitives.stacked import Stacked, each_matrix, routine
 from wengert.primitives.structure import full
 from wengert.primitives.substitution import divide_triangular, solve_triangular
@@ -22,6 +22,8 @@ from wengert.primitives.triangles import (
     rows,
     triangle,
 )
+
+_SMALLEST_BLOCKED = 65
 
 
 @dataclass(frozen=True)
@@ -40,12 +42,55 @@ class Cholesky(Stacked):
         return each_matrix(one, [a], [(a.shape[-2:], a.dtype), ((), INT)])
 
     def jvp_all(self, op: Op, *tangents: Any) -> Sequence[Atom | None]:
+        factor, da = op.results[0], tangents[0]
+        if static(da.shape[-1]) >= _SMALLEST_BLOCKED and not da.is_complex:
+            return triangle(CholeskyTangent()(factor, triangle(da, True)), lower=True), None
         # L⁻¹ dA L⁻ᴴ = X + Xᴴ, where X = L⁻¹ dL is lower triangular with a real diagonal.
-        factor, da = op.results[0], hermitian(tangents[0], lower=True)
+        da = hermitian(da, lower=True)
         left = solve_triangular(factor, da, lower=True)
         both = divide_triangular(left, el.conjugate(factor), lower=True, transposed=True)
         x = el.select(on_diagonal(both.shape), both * 0.5, triangle(both, lower=True))
         return triangle(matmul(factor, x), lower=True), None
+
+
+@dataclass(frozen=True)
+class CholeskyTangent(Stacked):
+    """`(L, X)`, real: the `T` for which `T Lᵀ + L Tᵀ = X`. All three are lower triangles.
+
+    If it is `transposed`, the equation is `(T + Tᵀ) L = X`.
+    """
+
+    transposed: bool = False
+
+    def result_type(self, factor: Atom, x: Atom) -> ArrayType:
+        return x.type
+
+    def evaluate(self, factor: Any, x: Any) -> Any:
+        trsm, trmm = routine("trsm", x.dtype), routine("trmm", x.dtype)
+
+        def one(factor: Any, x: Any) -> Sequence[Any]:
+            x = np.tril(trmm(1, factor, np.tril(x), lower=1, trans_a=1) if self.transposed else x)
+            x = trsm(1, factor, x + np.tril(x, -1).T, lower=1, trans_a=self.transposed)
+            x = trsm(1, factor, x, side=1, lower=1, trans_a=not self.transposed)
+            x = np.tril(x) - 0.5 * np.diag(x.diagonal())
+            return (x if self.transposed else np.tril(trmm(1, factor, x, lower=1)),)
+
+        return each_matrix(one, [factor, x], [(x.shape[-2:], x.dtype)])[0]
+
+    def jvp(self, op: Op, dl: Atom | None, dx: Atom | None) -> Atom:
+        if dl is not None:
+            t, dl = op.result, triangle(dl, lower=True)
+            if self.transposed:
+                moved = matmul(t + matrix_transpose(t), dl)
+            else:
+                moved = (half := matmul(t, matrix_transpose(dl))) + matrix_transpose(half)
+            dx = -moved if dx is None else dx - moved
+        assert dx is not None
+        return triangle(self(op.operands[0], triangle(dx, lower=True)), lower=True)
+
+    def transpose(self, op: Op, cotangent: Atom, into: Cotangents) -> None:
+        factor, x = op.operands
+        into.add(x, lambda: CholeskyTangent(not self.transposed)(factor, cotangent))
 
 
 @dataclass(frozen=True)

@@ -115,3 +115,8 @@ class Pattern:
         if (self.rows[1:] >= self.rows[:-1]).all():
             return sparse.csr_array((ones, self.columns, self.by_rows.starts), self.shape)
         return sparse.coo_array((ones, (self.rows, self.columns)), self.shape)
+
+
+def grouping(groups: Indices, count: int) -> Pattern:
+    """The pattern that has entry `k` in row `groups[k]`."""
+    return Pattern((count, len(groups)), groups, np.arange(len(groups)))

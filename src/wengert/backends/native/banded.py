@@ -19,8 +19,8 @@ from wengert.backends.native.addressing import (
     store,
 )
 from wengert.backends.native.code import Value
-from wengert.backends.native.kernels import sweep
 from wengert.backends.native.lapack import Memory, Workspace, call, writes
+from wengert.backends.native.sweeps import sweep
 from wengert.ir import Op
 from wengert.primitives.banded import BandedCholesky, BandedLU, BandedSolve, BandedTriangularSolve
 from wengert.primitives.buffers import static

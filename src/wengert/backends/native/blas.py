@@ -3,8 +3,9 @@
 from wengert.backends.native.addressing import Index, Lanes, Size, element_address, flatten
 from wengert.backends.native.elements import Elements
 from wengert.backends.native.fusion import blas_layout
-from wengert.backends.native.kernels import Kernels, sweep
+from wengert.backends.native.kernels import Kernels
 from wengert.backends.native.lapack import Memory, call
+from wengert.backends.native.sweeps import sweep
 from wengert.ir import Op
 
 

@@ -9,13 +9,16 @@ from functools import reduce
 from operator import mul
 
 from wengert.backends import cost
-from wengert.backends.native import blas, writers
+from wengert.backends.native import products, writers
 from wengert.backends.native.addressing import Index, Lanes, constant, load, product, store
 from wengert.backends.native.callbacks import Callbacks
 from wengert.backends.native.code import Function, Value, Variable
 from wengert.backends.native.elements import Elements, Places
 from wengert.backends.native.fusion import Plan, has_kernel, is_formula, overwritten
-from wengert.backends.native.kernels import Kernels, Register
+from wengert.backends.native.kernels import Kernels
+from wengert.backends.native.lapack import Workspace
+from wengert.backends.native.reducing import Reduction
+from wengert.backends.native.sweeps import Register
 from wengert.ir import BOOL, INT, ArrayType, Atom, Block, Const, Op, Var
 from wengert.primitives.buffers import Concatenate, Update
 from wengert.primitives.control import Branch, Loop
@@ -193,7 +196,7 @@ class BlockWriter:
         if isinstance(primitive, Empty):
             return
         if isinstance(primitive, Matmul):
-            blas.gemm(kernels, targets[0], op)
+            products.write(kernels, Workspace(self.program), targets[0], op)
         elif is_formula(op):
             kernels.formula(targets[0], op)
         elif writers.has_writer(op):
@@ -205,7 +208,7 @@ class BlockWriter:
                 nan = Const(float("nan"))
                 self._call_python(Op(primitive, [nan], ()), [])
         elif isinstance(primitive, Sum | Product | Extremum):
-            kernels.reduce(targets[0], op)
+            Reduction(kernels, Workspace(self.program), op).write(targets[0])
         elif isinstance(primitive, Concatenate):
             kernels.concatenate(targets[0], op)
         elif isinstance(primitive, Nonzero):

@@ -34,6 +34,7 @@ _KERNELS = (Sum, Product, CumulativeSum, CumulativeProduct, Nonzero, Update, Con
 
 _DEEPEST = 64  # Operations in a chain. Compile time grows faster than the size of a kernel.
 _MOST_SITES = 6
+_LONGEST_TILED = 64
 _BEYOND_CACHE = 1 << 20  # Bytes.
 
 
@@ -92,6 +93,20 @@ class Plan:
     def reads(self, op: Op) -> set[Atom]:
         """The stored arrays that computing an operation reads."""
         return {leaf for x in op.inputs() for leaf in self.leaves.get(x, (x,)) if leaf.shape}
+
+    def work(self, op: Op) -> int:
+        """About how many operations a kernel does for each element, with what is fused in it."""
+        pending, seen, total = [op], set(), 2
+        while pending:
+            primitive = (op := pending.pop()).primitive
+            is_dear = primitive is divide or isinstance(primitive, Gather)
+            total += 30 if getattr(primitive, "costly", False) else 6 if is_dear else 1
+            for x in op.operands:
+                if x.shape and x not in seen:
+                    seen.add(x)
+                    total += 2 * (x not in self.fused)
+                    pending += filter(None, [self.formula(x)])
+        return total
 
     def is_flat(self, x: Atom) -> bool:
         """Whether an element can be found from its row-major position, with no division."""
@@ -194,6 +209,9 @@ class Plan:
                 for x in op.operands:
                     if blas_layout(x, self.strides(x)) is None:
                         self.fused.discard(x)
+                b = op.operands[1]
+                if is_narrow(op) and is_short(b.shape[-2]) and (self.strides(b) or [1])[-1] != 1:
+                    self.fused.discard(b)
 
     def _store_before_overwritten(self) -> None:
         """Keep fusion from holding on to a buffer that could otherwise be changed in place."""
@@ -244,6 +262,19 @@ def overwritten(op: Op) -> Sequence[Atom]:
         return op.inputs()
     takes_first = isinstance(op.primitive, Update) and not is_formula(op)
     return op.operands[:1] if takes_first or isinstance(op.primitive, Reshape) else ()
+
+
+def is_short(n: object) -> bool:
+    return isinstance(n, int) and n <= _LONGEST_TILED
+
+
+def is_narrow(product: Op) -> bool:
+    """Whether a product has at most one long side, which is not that of its columns."""
+    (*_, m, k), y = product.operands[0].shape, product.result
+    is_static = y.type.is_static and isinstance(k, int) and y.type.estimated_size() * k > 0
+    return (
+        is_static and y.dtype.kind == "f" and is_short(y.shape[-1]) and (is_short(m) or is_short(k))
+    )
 
 
 def blas_layout(x: Atom, strides: Sequence[int] | None) -> tuple[bool, int] | None:

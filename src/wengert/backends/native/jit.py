@@ -27,6 +27,12 @@ def _target_machine() -> Any:
 
 
 @cache
+def register_bytes() -> int:
+    """The width of this processor's vectors."""
+    return 64 if llvm.get_host_cpu_features().get("avx512f") else 32
+
+
+@cache
 def _toolchain() -> tuple[Any, Any]:
     machine = _target_machine()
     return machine, llvm.create_lljit_compiler(use_jit_link=True)

@@ -17,13 +17,25 @@ from wengert.ir import (
     located,
     substitute,
 )
+from wengert.primitives.buffers import ScatterAdd
 from wengert.primitives.linear_maps import Matmul, matrix_transpose
-from wengert.primitives.structure import Sum, Transpose, broadcast, producer, reshape, uniform_value
+from wengert.primitives.patterns import grouping
+from wengert.primitives.sparse_products import RowReduction
+from wengert.primitives.structure import (
+    Sum,
+    Transpose,
+    broadcast,
+    is_filled_with,
+    producer,
+    reshape,
+    uniform_value,
+)
 from wengert.primitives.transcendental import power
 from wengert.transforms.dataflow import prune
 
 _LARGEST_INLINE_PRODUCT = 16**3  # Multiplications. Above this, BLAS repays the cost of a call.
 _LARGEST_EXPANDED_POWER = 12
+_FEWEST_GATHERED = 1 << 14
 
 
 def lower(program: Block) -> Block:
@@ -41,6 +53,8 @@ def _lower(ops: Sequence[Op], env: dict[Atom, Atom]) -> None:
         result = None
         if isinstance(op.primitive, Matmul):
             result = _inline_product(*operands)
+        elif isinstance(op.primitive, ScatterAdd):
+            result = _gathered_sums(op.primitive.axis, *operands)
         elif op.primitive is power:
             result = _repeated_product(*operands)
         env.update(zip(op.results, [result] if result else emit(op.primitive, operands, blocks)))
@@ -98,6 +112,19 @@ def _is_transposed(x: Atom) -> bool:
 def _flipped(x: Atom) -> Atom:
     *stack, rows, columns = x.shape
     return reshape(x, (*stack, columns, rows)) if 1 in (rows, columns) else matrix_transpose(x)
+
+
+def _gathered_sums(axis: int, x: Atom, terms: Atom, *indices: Atom) -> Atom | None:
+    """Where the indices are known and sorted, each sum is a run that one thread can take."""
+    index, size = indices[0], x.shape[0]
+    if axis or x.ndim > 1 or not (isinstance(index, Const) and isinstance(size, int)):
+        return None
+    if index.ndim > 1 or index.value.size < max(_FEWEST_GATHERED, 2 * size) or not x.is_inexact:
+        return None
+    if (index.value[1:] < index.value[:-1]).any():
+        return None
+    totals = RowReduction(grouping(index.value, size), "add")(terms)
+    return totals if is_filled_with(x, 0) else x + totals
 
 
 def _repeated_product(x: Atom, exponent: Atom) -> Atom | None:

@@ -22,7 +22,7 @@ _NAME = re.compile(r"(?<!label )%[\w.]+")
 class Chunk(NamedTuple):
     number: Size
     start: Size
-    count: Size
+    length: Size
     thread: Size
 
 

@@ -9,9 +9,9 @@ import numpy as np
 from wengert.backends.native import arithmetic, workers
 from wengert.backends.native.addressing import Index, Lanes, Number, Size, constant, load, store
 from wengert.backends.native.code import Function, Value, Variable
-from wengert.backends.native.kernels import Register, across_lanes, vectors
 from wengert.backends.native.lapack import Memory, Workspace, writes
 from wengert.backends.native.sharing import chunk_length, shared
+from wengert.backends.native.sweeps import Register, across_lanes, vectors
 from wengert.ir import INT, Op
 from wengert.primitives.hashing import MULTIPLIER, VACANT, Probe
 from wengert.primitives.patterns import Pattern
@@ -45,7 +45,7 @@ class _Walk:
         m = self.pattern.shape[0]
         length = chunk_length(m, (self.pattern.size + m) * work_per_entry)
         with shared(self.workspace.code, m, length) as chunk:
-            for i in self.workspace.range(chunk.start, chunk.start + chunk.count):
+            for i in self.workspace.range(chunk.start, chunk.start + chunk.length):
                 yield i, chunk.thread
 
     def entries(self, i: Size, dense: Memory | None = None) -> Iterator[tuple[Value, Size]]:

@@ -1,6 +1,5 @@
 """The operations that have code of their own. Importing a module here registers its writers."""
 
-from wengert.backends.native import banded, factorisations, schur, sparse, spectral  # noqa: F401
 from wengert.backends.native.lapack import has_writer, write
 
 __all__ = ["has_writer", "write"]
