@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import operator
 import sys
 import threading
 import warnings
 import weakref
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import astuple, dataclass, replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -152,7 +153,7 @@ class Captures:
             latest_first = [variant, *(v for v in self.variants if v is not variant)][
                 :MOST_VARIANTS
             ]
-            self.variants = sorted(latest_first, key=lambda v: sum(astuple(v.mode)))
+            self.variants = sorted(latest_first, key=lambda v: sum(v.mode))
             self.quickest = self.variants[0] if self.variants[0].quick else None
 
     def _count_retrace(self, cause: tuple[Location | None, str] | None) -> None:
@@ -191,7 +192,7 @@ class Captures:
             except Bailout as bailout:
                 mode = _stricter(mode, _next_mode(mode, None, bailout), bailout)
             except _Doubtful:
-                mode = replace(mode, guarded=True)
+                mode = mode._replace(guarded=True)
         raise TraceError("cannot trace this function", cause="its capture keeps starting again")
 
     def _trace(
@@ -318,12 +319,12 @@ def _next_mode(mode: Mode, variant: Variant | None, bailout: Bailout) -> Mode:
                 raised._wengert_location = bailout.primitive.location  # type: ignore[attr-defined]
             raise _with_users_line(raised) from None
     if remedy is Remedy.MASK:
-        return replace(mode, masked=True)
+        return mode._replace(masked=True)
     return _slower(mode) if remedy is Remedy.STEP else mode
 
 
 def _slower(mode: Mode) -> Mode:
-    return replace(mode, stepwise=True, unrolled=mode.stepwise)
+    return mode._replace(stepwise=True, unrolled=mode.stepwise)
 
 
 def _stricter(old: Mode, new: Mode, bailout: Bailout) -> Mode:
@@ -339,7 +340,7 @@ def _stricter(old: Mode, new: Mode, bailout: Bailout) -> Mode:
 
 
 def _suffices(mode: Mode, needed: Mode) -> bool:
-    return all(has >= needs for has, needs in zip(astuple(mode), astuple(needed)))
+    return all(map(operator.ge, mode, needed))
 
 
 _depth_lock = threading.Lock()

@@ -110,6 +110,7 @@ def is_followed(thing: Any) -> bool:
     return isinstance(thing, type) and (
         issubclass(thing, np.poly1d | np.vectorize)
         or thing.__module__.startswith("numpy.polynomial.")
+        or thing.__module__ == "scipy.sparse.linalg._interface"
     )
 
 

@@ -4,8 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
-from typing import Any, NoReturn
+from typing import Any, NamedTuple, NoReturn
 
 from wengert.capture.heap import Heap
 from wengert.capture.journal import Journal
@@ -20,8 +19,7 @@ from wengert.primitives.effects import Opaque, Remedy, check
 from wengert.primitives.ruled import Use
 
 
-@dataclass(frozen=True)
-class Mode:
+class Mode(NamedTuple):
     """How carefully to capture. Each flag is set only after a quicker capture has failed."""
 
     stepwise: bool = False  # Outside loops, test each of Python's preconditions at once.
