@@ -1,111 +1,192 @@
-"""Sparse LU factors by SuperLU, with the ordering worked out once for each pattern."""
+"""Sparse factors, by LAPACK for a narrow band and otherwise by SuperLU.
+
+A matrix gets the quickest method that its pattern and values suggest. One trial solve then judges
+the factors. If they are unstable, or the matrix is nearly singular, SciPy's own method decides.
+"""
 
 from __future__ import annotations
 
 import weakref
-from typing import Any
+from collections.abc import Callable
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
-from scipy.sparse.linalg import spilu, splu
+from scipy.sparse.linalg import splu
 
-from wengert.primitives.patterns import Pattern
+from wengert.primitives import sparse_orders as orders
+from wengert.primitives.blas_threads import one_blas_thread
+from wengert.primitives.fill import once_for_each
+from wengert.primitives.patterns import Indices, Pattern
+from wengert.primitives.stacked import routine
 
+Values = NDArray[Any]
+
+_WIDEST_BAND = 16  # Its storage, over the entries. LAPACK makes up for that much with its speed.
 _LEAST_DIAGONAL_PIVOT = 1e-3  # Relative to its column. A smaller one gives way to the largest.
-_MOST_REFINEMENTS = 3
+# Errors, in epsilons.
+_ASYMMETRY = 16  # What assembly leaves in a matrix that is Hermitian in exact arithmetic.
+_STABLE = 32
+_REFINABLE = 1e6
+_NEARLY_SINGULAR = 1e-3  # The condition number times epsilon.
 
 
-class Ordering:
-    """A fill-reducing order for a square pattern without duplicates, and the pattern in it.
+class Method(NamedTuple):
+    """`solve(B, transposed)`, for the matrix with its rows and columns in this order."""
 
-    A symmetric pattern with a full diagonal is ordered on both sides, by minimum degree, and keeps
-    to its diagonal where it can. That has about half the fill of ordering only the columns.
-    """
-
-    def __init__(self, pattern: Pattern, is_symmetric: bool) -> None:
-        n, rows, columns = pattern.shape[0], pattern.rows, pattern.columns
-        self.is_symmetric, self.shape = is_symmetric, pattern.shape
-        # SuperLU orders only as part of factoring, so let it factor something that costs nothing.
-        trivial = sparse.csc_array((np.full(pattern.size, 1e-30), (rows, columns)), self.shape)
-        method = "MMD_AT_PLUS_A" if is_symmetric else "COLAMD"
-        options = {"SymmetricMode": is_symmetric}
-        self.rank = spilu(
-            trivial + sparse.eye_array(n, format="csc"), 0.5, 1, "basic", method, 0, options=options
-        ).perm_c
-        self.order = np.argsort(self.rank)
-        moved = self.rank[rows] if is_symmetric else rows, self.rank[columns]
-        numbered = sparse.csc_array((np.arange(pattern.size, dtype=np.intc), moved), self.shape)
-        numbered.sort_indices()
-        self.sources = numbered.data
-        self.structure = numbered.indices.astype(np.intc), numbered.indptr.astype(np.intc)
-
-    def matrix(self, values: NDArray[Any]) -> Any:
-        made = sparse.csc_array((values[self.sources], *self.structure), self.shape)
-        made.has_canonical_format = True
-        return made
+    solve: Callable[[Values, bool], Values]
+    order: Indices | slice
+    rank: Indices | slice
+    entries: int
 
 
-_orderings: weakref.WeakKeyDictionary[Pattern, dict[bool, Ordering]] = weakref.WeakKeyDictionary()
-_symmetries: weakref.WeakKeyDictionary[Pattern, bool] = weakref.WeakKeyDictionary()
+def superlu(matrix: Any, least_pivot: float, is_symmetric: bool) -> Any:
+    """Of a matrix that is in order already. Narrow panels are quicker until fronts are large."""
+    panel = 2 if matrix.nnz < 500_000 else 8
+    return splu(matrix, "NATURAL", least_pivot, 1, panel, {"SymmetricMode": is_symmetric})
+
+
+def solve_by(lu: Any, b: Values, transposed: bool) -> Values:
+    return lu.solve(b, "T" if transposed else "N")  # type: ignore[no-any-return]
+
+
+def _is_hermitian(pattern: Pattern, values: Values) -> bool:
+    """With a positive diagonal, and to within the rounding of Cholesky's method itself."""
+    mirrors, entries = orders.mirrors(pattern), orders.diagonal_entries(pattern)
+    if mirrors is None or entries is None or not (values[entries].real > 0).all():
+        return False
+    tolerance = _ASYMMETRY * np.finfo(values.dtype).eps
+    gaps = values - values.take(mirrors).conj()
+    if values.dtype.kind == "c" and abs(gaps.imag).max() > tolerance * abs(values.imag).max():
+        return False  # However small, the imaginary parts may be what is wanted: a complex step.
+    scales = np.sqrt(tolerance * values[entries].real)
+    return bool((abs(gaps) <= scales.take(pattern.rows) * scales.take(pattern.columns)).all())
+
+
+def _banded_cholesky(pattern: Pattern, values: Values) -> Method | None:
+    band, n = orders.narrowest_band(pattern), pattern.shape[0]
+    if n * (band.below + 1) > _WIDEST_BAND * pattern.size or not _is_hermitian(pattern, values):
+        return None
+    lower, places = orders.lower_band_places(pattern)
+    storage = np.zeros(n * (band.below + 1), values.dtype)
+    storage[places] = values[lower]
+    with one_blas_thread():
+        factor, failed = routine("pbtrf", values.dtype)(
+            storage.reshape(n, -1).T, lower=True, overwrite_ab=True
+        )
+    pbtrs = routine("pbtrs", values.dtype)
+
+    def solve(b: Values, transposed: bool) -> Values:
+        x: Values = pbtrs(factor, b.conj() if transposed else b, lower=True)[0]
+        return x.conj() if transposed else x
+
+    return None if failed else Method(solve, band.order, band.rank, factor.size)
+
+
+def _banded_lu(pattern: Pattern, values: Values) -> Method | None:
+    band, n = orders.narrowest_band(pattern), pattern.shape[0]
+    size = n * (2 * band.below + band.above + 1)
+    if size > _WIDEST_BAND * pattern.size:
+        return None
+    storage = np.zeros(size, values.dtype)
+    storage[orders.band_places(pattern)] = values
+    with one_blas_thread():
+        factors, swaps, _ = routine("gbtrf", values.dtype)(
+            storage.reshape(n, -1).T, band.below, band.above, overwrite_ab=True
+        )
+    gbtrs = routine("gbtrs", values.dtype)
+
+    def solve(b: Values, transposed: bool) -> Values:
+        return gbtrs(factors, band.below, band.above, b, swaps, int(transposed))[0]  # type: ignore[no-any-return]
+
+    return Method(solve, band.order, band.rank, size)
+
+
+def _keeps_to_diagonal(pattern: Pattern, values: Values) -> bool:
+    """Whether diagonal pivots are likely to do. They will not at a saddle point."""
+    entries = orders.diagonal_entries(pattern)
+    if entries is None or orders.mirrors(pattern) is None:
+        return False
+    sizes = abs(values)
+    return bool((_LEAST_DIAGONAL_PIVOT * sizes < sizes[entries].take(pattern.columns)).all())
+
+
+def _sparse_lu(pattern: Pattern, values: Values) -> Method | None:
+    is_symmetric = _keeps_to_diagonal(pattern, values)
+    ordering = (orders.minimum_degree if is_symmetric else orders.column_minimum_degree)(pattern)
+    least_pivot = _LEAST_DIAGONAL_PIVOT if is_symmetric else 1.0
+    try:
+        lu = superlu(ordering.matrix(values), least_pivot, is_symmetric)
+    except RuntimeError:
+        return None
+    return Method(partial(solve_by, lu), ordering.order, ordering.rank, lu.nnz)
+
+
+def _as_scipy_does(pattern: Pattern, values: Values) -> Method:
+    lu = splu(sparse.csc_array(pattern.matrix(values)))
+    return Method(partial(solve_by, lu), slice(None), slice(None), lu.nnz)
+
+
 _thinned: weakref.WeakKeyDictionary[Pattern, tuple[Any, Pattern]] = weakref.WeakKeyDictionary()
 
 
-def ordering_of(pattern: Pattern, is_symmetric: bool) -> Ordering:
-    known = _orderings.setdefault(pattern, {})
-    if is_symmetric not in known:
-        known[is_symmetric] = Ordering(pattern, is_symmetric)
-    return known[is_symmetric]
-
-
-def _is_symmetric(pattern: Pattern) -> bool:
-    if pattern not in _symmetries:
-        has_diagonal = np.count_nonzero(pattern.rows == pattern.columns) == pattern.shape[0]
-        is_mirrored = has_diagonal and (pattern.locate(pattern.columns, pattern.rows) >= 0).all()
-        _symmetries[pattern] = bool(is_mirrored)
-    return _symmetries[pattern]
-
-
-def _without_zeros(pattern: Pattern, values: NDArray[Any]) -> tuple[Pattern, NDArray[Any]]:
+def without_zeros(pattern: Pattern, values: Values) -> tuple[Pattern, Values]:
     """A matrix that was made from a dense one has an entry everywhere, and most may be 0."""
     if 2 * np.count_nonzero(values) >= len(values):
         return pattern, values
-    kept = values != 0
-    if pattern not in _thinned or not np.array_equal(kept, _thinned[pattern][0]):
-        _thinned[pattern] = kept, Pattern(pattern.shape, pattern.rows[kept], pattern.columns[kept])
-    return _thinned[pattern][1], values[kept]
+    kept, last = values != 0, _thinned.get(pattern)
+    if last is None or not np.array_equal(kept, last[0]):
+        last = kept, Pattern(pattern.shape, pattern.rows[kept], pattern.columns[kept])
+        _thinned[pattern] = last
+    return last[1], values[kept]
+
+
+@once_for_each
+def _trial_weights(pattern: Pattern) -> Values:
+    return np.random.default_rng(0).uniform(0.5, 1.5, (pattern.shape[0], 1)).astype(np.float32)
 
 
 class Factors:
-    """It raises RuntimeError if the matrix is singular."""
+    """Of a square matrix without duplicates. It raises RuntimeError if that is singular."""
 
-    def __init__(self, pattern: Pattern, values: NDArray[Any]) -> None:
-        pattern, values = _without_zeros(pattern, values)
-        self.ordering = ordering = ordering_of(pattern, _is_symmetric(pattern))
-        self.matrix = ordering.matrix(values)
-        if ordering.is_symmetric and not self.matrix.diagonal().all():  # A saddle point, say.
-            self.ordering = ordering = ordering_of(pattern, False)
-            self.matrix = ordering.matrix(values)
-        threshold = _LEAST_DIAGONAL_PIVOT if ordering.is_symmetric else 1.0
-        options = {"SymmetricMode": ordering.is_symmetric}
-        self.lu = splu(self.matrix, "NATURAL", threshold, options=options)
-        self.size_in_bytes = (self.lu.nnz + 2 * len(values)) * (values.itemsize + 4)
-        self._largest = float(abs(values).max(initial=0))
+    def __init__(self, pattern: Pattern, values: Values) -> None:
+        pattern, values = without_zeros(pattern, values)
+        self._refined_by: Any = None
+        method = None
+        if pattern.size >= pattern.shape[0] and np.isfinite(values).all():
+            for attempt in (_banded_cholesky, _banded_lu, _sparse_lu):
+                if method := attempt(pattern, values):
+                    break
+        error = np.inf if method is None else _backward_error(method, pattern, values)
+        if not error < min(_REFINABLE, np.finfo(values.dtype).eps ** -0.5):
+            method = None  # Its memory goes first.
+        elif error > _STABLE:
+            self._refined_by = pattern.matrix(values.copy())
+        self._method = method or _as_scipy_does(pattern, values)
+        self.size_in_bytes = (self._method.entries + len(values)) * (values.itemsize + 4)
 
-    def solve(self, b: NDArray[Any], transposed: bool) -> NDArray[Any]:
+    def solve(self, b: Values, transposed: bool) -> Values:
         """`b` is a matrix."""
-        order, rank, is_symmetric = (
-            self.ordering.order,
-            self.ordering.rank,
-            self.ordering.is_symmetric,
-        )
-        b, trans = b[order] if transposed or is_symmetric else b, "T" if transposed else "N"
-        x = self.lu.solve(b, trans)
-        # Small pivots that were allowed for the sake of sparsity may have cost some accuracy.
-        for _ in range(_MOST_REFINEMENTS if is_symmetric else 0):
-            residual = b - (self.matrix.T if transposed else self.matrix) @ x
-            allowed = 64 * np.finfo(x.dtype).eps * (self._largest * abs(x).max(0) + abs(b).max(0))
-            if not (abs(residual).max(0) > allowed).any():
-                break
-            x += self.lu.solve(residual, trans)
-        return x[rank] if is_symmetric or not transposed else x  # type: ignore[no-any-return]
+        x = _solved(self._method, b, transposed)
+        if self._refined_by is not None:
+            residual = b - (self._refined_by.T if transposed else self._refined_by) @ x
+            if np.isfinite(residual).all():
+                x += _solved(self._method, residual, transposed)
+        return x
+
+
+def _solved(method: Method, b: Values, transposed: bool) -> Values:
+    return method.solve(b[method.order], transposed)[method.rank]
+
+
+def _backward_error(method: Method, pattern: Pattern, values: Values) -> float:
+    """Of a trial solve, row by row and in epsilons. It is infinite if that loses most digits."""
+    sizes, eps = pattern.matrix(abs(values)), float(np.finfo(values.dtype).eps)
+    b = (sizes @ _trial_weights(pattern)).astype(values.dtype, copy=False)
+    with np.errstate(all="ignore"):
+        x = _solved(method, b, False)
+        if not abs(x).max() * eps < _NEARLY_SINGULAR:
+            return np.inf
+        return float((abs(b - pattern.matrix(values) @ x) / (sizes @ abs(x))).max()) / eps

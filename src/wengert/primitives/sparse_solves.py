@@ -1,49 +1,74 @@
-"""Sparse linear systems. The factors stay in Python, and the program passes round a ticket."""
+"""Sparse linear systems. The factors stay in Python, and the program passes round a ticket.
+
+Each factorisation has a new ticket, so none serves a later call. A solve is given the values too,
+and factors them again if what the ticket stood for has gone.
+"""
 
 from __future__ import annotations
 
 import secrets
 import threading
 import warnings
-from collections.abc import Sequence
+import weakref
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 from scipy.sparse.linalg import MatrixRankWarning
 
-from wengert.ir import INT, ArrayType, Atom, Cotangents, Op, Primitive
+from wengert.ir import INT, ArrayType, Atom, Cotangents, Op, Primitive, as_atom, as_extent
 from wengert.primitives.patterns import Pattern
-from wengert.primitives.sparse_factors import Factors
+from wengert.primitives.sparse_factors import Factors, solve_by
 from wengert.primitives.sparse_products import SparseMatmul
+from wengert.primitives.structure import move_axis, reshape
 from wengert.primitives.substitution import Solver
 
 SINGULAR = 0  # The ticket of a matrix that has no factors.
 _MOST_BYTES = 256 << 20
+_LEAST_BYTES = 16 << 10
+
+_issued: weakref.WeakValueDictionary[int, Any] = weakref.WeakValueDictionary()
 
 
 class Shelf:
-    """The latest factors of one place in a program. Any that are gone are computed again."""
+    """The latest factors of one place in a program, for each thread.
 
-    def __init__(self, pattern: Pattern, most: int) -> None:
-        self.pattern, self.most = pattern, most
-        self._kept: dict[int, Factors] = {}
-        self._lock = threading.Lock()
+    `method(pattern, values)` makes them, or raises RuntimeError. One call is expected to need the
+    last `most` of them, and that grows whenever it proves too few.
+    """
+
+    def __init__(
+        self, pattern: Pattern, most: int = 1, method: Callable[..., Any] = Factors
+    ) -> None:
+        self.pattern, self.most, self.method = pattern, most, method
+        self._of_thread = threading.local()
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Shelf, (self.pattern, self.most)
+        return Shelf, (self.pattern, self.most, self.method)
 
-    def factors(self, ticket: int, values: Any) -> Factors:
-        if (found := self._kept.get(ticket)) is None:
-            with self._lock:  # Make room first, for as much as the last one took.
-                size = max((old.size_in_bytes for old in self._kept.values()), default=1)
-                room = min(self.most, max(1, _MOST_BYTES // size))
-                for old in list(self._kept)[: max(0, len(self._kept) + 1 - room)]:
-                    del self._kept[old]
-            found = Factors(self.pattern, values)
-            with self._lock:
-                self._kept[ticket] = found
+    def issue(self, values: Any) -> int:
+        ticket = 1 + secrets.randbits(62)  # It may be pickled, and must then match no other.
+        try:
+            self._factor(ticket, values)
+        except RuntimeError:
+            return SINGULAR
+        return ticket
+
+    def factors(self, ticket: Any, values: Any) -> Any:
+        if (found := _issued.get(int(ticket))) is None:
+            self.most += bool(vars(self._of_thread))
+            found = self._factor(int(ticket), values)
         return found
+
+    def _factor(self, ticket: int, values: Any) -> Any:
+        kept = vars(self._of_thread).setdefault("kept", [])
+        if kept:  # Make room first, for as much as the last one took.
+            room = min(self.most, _MOST_BYTES // max(kept[-1].size_in_bytes, _LEAST_BYTES))
+            del kept[: max(0, len(kept) + 1 - room)]
+        kept.append(self.method(self.pattern, values))
+        _issued[ticket] = kept[-1]
+        return kept[-1]
 
 
 @dataclass(frozen=True)
@@ -58,13 +83,9 @@ class SparseFactor(Primitive):
         return ArrayType((), INT)
 
     def evaluate(self, values: Any) -> Any:
-        ticket = 1 + secrets.randbits(62)  # It may be pickled, and must then match no other.
-        try:
-            self.shelf.factors(ticket, values)
-        except RuntimeError:
-            if self.warns:
-                warnings.warn("Matrix is exactly singular", MatrixRankWarning, stacklevel=2)
-            ticket = SINGULAR
+        ticket = self.shelf.issue(values)
+        if ticket == SINGULAR and self.warns:
+            warnings.warn("Matrix is exactly singular", MatrixRankWarning, stacklevel=2)
         return np.int64(ticket)
 
     def batch(self, operands: Sequence[Atom], batched: Sequence[bool], size: int) -> None:
@@ -101,7 +122,7 @@ class SparseSolve(SparseSolver):
     def evaluate(self, values: Any, b: Any, ticket: Any) -> Any:
         if ticket == SINGULAR or not b.size:
             return np.full_like(b, np.nan)
-        return self.shelf.factors(int(ticket), values).solve(b, self.transposed)
+        return self.shelf.factors(ticket, values).solve(b, self.transposed)
 
 
 @dataclass(frozen=True)
@@ -115,10 +136,15 @@ class SolveByObject(Primitive):
         return b.type
 
     def evaluate(self, b: Any) -> Any:
-        return self.lu.solve(b, "T" if self.transposed else "N")
+        return solve_by(self.lu, b, self.transposed)
 
     def jvp(self, op: Op, db: Atom) -> Atom:
         return self(db)
 
     def transpose(self, op: Op, cotangent: Atom, into: Cotangents) -> None:
         into.add(op.operands[0], lambda: replace(self, transposed=not self.transposed)(cotangent))
+
+    def batch(self, operands: Sequence[Atom], batched: Sequence[bool], size: int) -> Atom:
+        b = move_axis(operands[0], 0, 1)  # The batch joins the columns.
+        x = self(reshape(b, (b.shape[0], as_extent(as_atom(b.shape[2]) * size))))
+        return move_axis(reshape(x, b.shape), 1, 0)

@@ -132,7 +132,14 @@ def _solve_by_their_factors(self: Any, rhs: Any, trans: Any = "N") -> Any:
     dtype = self.solve(np.zeros(self.shape[0], bool)).dtype
     if atom(dense_operand(rhs)).shape[:1] != self.shape[:1]:
         raise ValueError("the dimensions do not match")
-    return _oriented(lambda b, transposed: SolveByObject(self, transposed)(b), rhs, trans, dtype)
+    return _oriented(
+        lambda b, transposed: reshape(
+            SolveByObject(self, transposed)(reshape(b, (*b.shape, 1)[:2])), b.shape
+        ),
+        rhs,
+        trans,
+        dtype,
+    )
 
 
 @implements(linalg.factorized)
