@@ -65,7 +65,6 @@ def _by_function(table):
 
 LEFT_OUT = _by_function(
     {
-        "`np.matrix` is a subclass, and only plain arrays are traced": "matrix asmatrix bmat",
         "it returns arrays of objects; `np.vectorize` is followed": "frompyfunc",
         "only `nditer` is followed": "nested_iters",
         "it changes the array object; `np.resize` makes a new one": ".resize",
@@ -155,6 +154,8 @@ CALLS = _by_function(
         "f(p, p + 1)": "emath.logn emath.power float_power geomspace pow power",
         "f(x, u)": "polydiv *div",
         "f(u, v)": "cross linalg.cross",
+        "(f(S) * f(S).I.T).A": "asmatrix matrix",
+        "(f([[S, A]]) * f([[S, A]]).T).A": "bmat",
         "f(A, x)": "matvec",
         "f(u, A)": "vecmat",
         "f(S, u)": "linalg.solve linalg.tensorsolve",

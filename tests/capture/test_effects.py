@@ -279,7 +279,7 @@ DOUBLE = ctypes.CFUNCTYPE(ctypes.c_double, ctypes.c_double)(lambda t: 2 * t)
         lambda x: x.view(np.int64).view(np.float64).sum(),
         lambda x: struct.unpack("d", struct.pack("d", x[0]))[0],
         lambda x: float(f"{x[0]}"),
-        lambda x: scipy.optimize.minimize_scalar(lambda t: (t - x[0]) ** 2).x,
+        lambda x: scipy.optimize.golden(lambda t: (t - x[0]) ** 2),
         through_a_thread,
         through_a_pool,
         through_a_queue,

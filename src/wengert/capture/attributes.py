@@ -7,12 +7,13 @@ import functools
 import types
 from typing import TYPE_CHECKING, Any, NoReturn
 
-from wengert.capture import attached, kinds, opaque, prelude_library
+from wengert.capture import attached, kinds, matrices, opaque, prelude_library
 from wengert.capture.bytecode import LAZY_IMPORT, MISSING
 from wengert.capture.iteration import Cursor, Iteration, Range, length_and_items
 from wengert.errors import TraceError
 from wengert.ir import current
 from wengert.library.families import family_of
+from wengert.library.numpy_matrix import NumpyMatrix, as_matrix
 from wengert.library.values import Array, Method, Traced, attribute_of
 
 if TYPE_CHECKING:
@@ -159,7 +160,8 @@ def get_plainly(ev: Evaluator, thing: Any, name: str) -> Any:
 
 
 def _of_traced(ev: Evaluator, thing: Traced, name: str) -> Any:
-    found = attribute_of(thing, name)
+    is_matrix = isinstance(thing, NumpyMatrix)
+    found = matrices.attribute(thing, name) if is_matrix else attribute_of(thing, name)
     if name == "flat" and isinstance(found, Array):  # An iterator, as old as this moment.
         cursor = Cursor(*length_and_items(found), ev.before_advancing)
         vars(found)["cursor"] = ev.heap.born(cursor)
@@ -273,4 +275,5 @@ def _assign_to_array(ev: Evaluator, array: Traced, name: str, value: Any) -> Non
     if not (isinstance(array, Array) and is_own and name == "shape" and ev.region is None):
         cause = "wengert follows the contents of an array, and not changes to the array object"
         _refuse_assignment(name, cause, "make a new array or view instead")
-    array.view = array.reshape(ev.heap.resolved(value), copy=False).view
+    reshaped = array.reshape(ev.heap.resolved(value), copy=False)
+    array.view = (as_matrix(reshaped) if isinstance(array, NumpyMatrix) else reshaped).view

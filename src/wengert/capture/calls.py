@@ -27,6 +27,7 @@ from wengert.capture import (
     copies,  # noqa: F401  (It fills the table, as `sequences` does.)
     escape,
     kinds,
+    matrices,
     objects,
     opaque,
     sequences,  # noqa: F401
@@ -222,6 +223,8 @@ def _descriptor(
 ) -> Any:
     """A compiled method, unbound."""
     receiver = args[0]
+    if kinds.type_of(receiver) is np.matrix and method.__name__ in vars(np.matrix):
+        return opaque.call(ev, method, args, kwargs, Nature.PURE)  # The class's own is bypassed.
     if isinstance(receiver, Traced) or ev.is_foreign(receiver):
         return _method(ev, Method(method.__name__), args, kwargs, discards)
     name = method.__name__
@@ -330,7 +333,7 @@ def by_rule(ev: Evaluator, function: Any, args: Sequence[Any], kwargs: dict[str,
     if ev.is_plain((*args, *kwargs.values())) and function not in registry.ALWAYS:
         with np.errstate(all="ignore"):
             return ev.wrapped(function(*args, **kwargs))
-    return ev.wrapped(registry.call(function, args, kwargs))
+    return ev.wrapped(matrices.call(ev, function, args, kwargs))
 
 
 registry.ALWAYS.update([np.zeros, np.ones, np.empty, np.full])  # They store one number, not many.

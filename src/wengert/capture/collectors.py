@@ -5,11 +5,14 @@ from __future__ import annotations
 import math
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from wengert.capture import forms, records
 from wengert.capture.bytecode import MISSING
 from wengert.capture.regions import CannotStage, Region, Restart, Site
 from wengert.ir import as_atom
 from wengert.library import integers
+from wengert.library.numpy_matrix import in_class
 from wengert.library.operands import fixed_extent, integer
 from wengert.library.values import Array, Entry, Scalar
 from wengert.library.views import Storage, View
@@ -71,10 +74,10 @@ class Collector:
 
 
 def _row(form: forms.Form, buffer: Storage, k: int) -> Any:
-    if form.kind is not Array.python_type:
+    if form.kind not in (np.ndarray, np.matrix):
         return Entry(buffer, k, python=form.kind in (bool, int, float, complex))
     whole = View.of(buffer)
-    return Array(View(buffer, (k, *whole.starts[1:]), whole.axes[1:]))
+    return in_class(form.kind, Array(View(buffer, (k, *whole.starts[1:]), whole.axes[1:])))
 
 
 def _form_of(evaluator: Evaluator, item: Any, depth: int = 0) -> forms.Form:

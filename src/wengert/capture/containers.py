@@ -15,13 +15,13 @@ from wengert.capture import (
     conversions,
     forms,
     kinds,
+    matrices,
     objects,
     opaque,
 )
 from wengert.capture.bytecode import MISSING
 from wengert.capture.iteration import Range
 from wengert.ir import emit
-from wengert.library import registry
 from wengert.library.values import Array, Scalar, Traced, concrete
 from wengert.primitives import elementwise as el
 from wengert.primitives.effects import Frozen
@@ -85,7 +85,8 @@ def _array_index(ev: Evaluator, index: Any) -> Any:
 
 def get_item(ev: Evaluator, thing: Any, index: Any) -> Any:
     if isinstance(thing, Traced):
-        return ev.wrapped(registry.call(operator.getitem, [thing, _array_index(ev, index)], {}))
+        given = [thing, _array_index(ev, index)]
+        return ev.wrapped(matrices.call(ev, operator.getitem, given, {}))
     if isinstance(thing, type) and not kinds.is_users(type(thing)):
         return thing[as_key(ev, index)]  # type: ignore[index]
     if ev.is_foreign(thing):
@@ -138,7 +139,7 @@ def set_item(ev: Evaluator, thing: Any, index: Any, value: Any = MISSING) -> Non
     function = operator.delitem if value is MISSING else operator.setitem
     if isinstance(thing, Traced):
         values = [conversions.for_numpy(ev, x) for x in operands[1:]]
-        registry.call(function, [thing, _array_index(ev, index), *values], {})
+        matrices.call(ev, function, [thing, _array_index(ev, index), *values], {})
     elif ev.is_foreign(thing):
         opaque.call(ev, function, [thing, *operands], {}, opaque.Nature.UNKNOWN, discards=True)
     elif method := attributes.special(ev, thing, f"__{function.__name__}__"):

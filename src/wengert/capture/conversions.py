@@ -81,6 +81,9 @@ def numpy_operator(ev: Evaluator, function: Any, first: Any, second: Any) -> Any
     override = attributes.lookup(ev, type(second), "__array_ufunc__")
     if ufunc is None or override is None:
         return NotImplemented
+    if kinds.type_of(first) is np.matrix and ufunc is np.multiply:
+        if attributes.lookup(ev, type(second), "__rmul__") is not MISSING:
+            return NotImplemented
     if override is not MISSING:
         return ev.call(ufunc, [first, second])
     if attributes.lookup(ev, type(second), "__array_priority__") is not MISSING:

@@ -16,6 +16,7 @@ from wengert.capture.builtins import handles
 from wengert.capture.bytecode import MISSING
 from wengert.capture.iteration import Range
 from wengert.capture.slots import slots_of
+from wengert.library.numpy_matrix import in_class
 from wengert.library.values import Array, Scalar
 
 if TYPE_CHECKING:
@@ -51,7 +52,7 @@ def _copy(ev: Evaluator, thing: Any, memo: dict[int, Any] | None) -> Any:
     if isinstance(thing, _IMMUTABLE):
         return thing
     if isinstance(thing, Array):
-        return noted(np.copy(thing))
+        return noted(in_class(thing.python_type, np.copy(thing)))
     if not kinds.is_transparent(type(thing)) or ev.is_foreign(thing):
         if isinstance(thing, types.MethodType):
             return types.MethodType(thing.__func__, part(thing.__self__))

@@ -20,6 +20,7 @@ from wengert.capture.slots import raw_get, raw_set, refill, slots_of
 from wengert.errors import TraceError
 from wengert.ir import Atom, current
 from wengert.library.families import Family, family_of
+from wengert.library.numpy_matrix import NumpyMatrix
 from wengert.library.operands import fixed, fixed_extent
 from wengert.library.values import Array, Method, Scalar
 from wengert.library.views import Derived, Storage, View
@@ -122,17 +123,19 @@ class Exporter(Generated):
     def _array(self, array: Array, aliased: bool) -> str:
         storage = array.storage
         is_whole = array.view.is_whole and array.view.base is storage
+        view = f".view({self.constant(np.matrix)})" if isinstance(array, NumpyMatrix) else ""
         if self.lend:
-            name = self._named(array, f"{self.constant(np.array)}({self._value(array.atom)})")
+            copy = f"{self.constant(np.array)}({self._value(array.atom)})"
+            name = self._named(array, copy + view)
             self.arrays.append((array, name))
             return name
         if not (aliased or is_whole):
-            return self._named(array, self._value(array.atom))
+            return self._named(array, self._value(array.atom) + view)
         if not is_whole:
             storage.settle()
             storage = array.storage
+        outside = self.heap.inputs.by_storage.get(storage)
         if id(storage) not in self._memo:
-            outside = self.heap.inputs.by_storage.get(storage)
             self._named(
                 storage,
                 self._object(outside.source, outside.real)
@@ -140,11 +143,14 @@ class Exporter(Generated):
                 else self._value(storage.get()),
             )
         base = self._memo[id(storage)][1]
-        return (
-            base
-            if is_whole
-            else self._named(array, f"{self.constant(real_view(array.view))}({base})")
-        )
+        if outside and type(outside.real) is np.matrix:
+            if is_whole and view:
+                return base
+            base = f"{self.constant(np.asarray)}({base})"
+        elif is_whole and not view:
+            return base
+        window = base if is_whole else f"{self.constant(real_view(array.view))}({base})"
+        return self._named(array, window + view)
 
     def _rebuilt(self, value: Any, aliased: bool) -> str:
         """A new object like one that the function made. It may hold itself, so is named first."""

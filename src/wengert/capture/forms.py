@@ -14,6 +14,7 @@ from wengert.capture.frames import DEAD
 from wengert.capture.outcomes import HANDLE
 from wengert.capture.regions import Region, Site
 from wengert.ir import ArrayType, Atom, Var
+from wengert.library.numpy_matrix import NumpyMatrix, in_class
 from wengert.library.operands import common_dtype, dynamic_atom, is_python_number
 from wengert.library.values import Array, Scalar, new_array, new_scalar
 from wengert.library.views import Storage
@@ -68,8 +69,8 @@ class Form:
 
     def leaf(self, atom: Atom) -> Any:
         assert self.kind is not None
-        if self.kind is np.ndarray:
-            return new_array(atom)
+        if self.kind in (np.ndarray, np.matrix):
+            return in_class(self.kind, new_array(atom))
         if self.kind is str:
             return kinds.Foreign(atom, str)
         return new_scalar(atom, python=not issubclass(self.kind, np.generic))
@@ -140,8 +141,11 @@ def leaf_form(session: Session, values: Sequence[Any]) -> Form:
         return _number_form(session, values)
     if all(isinstance(v, Array) for v in values):
         types = {ArrayType(v.extents, v.dtype) for v in values}
+        classes = {np.matrix if isinstance(v, NumpyMatrix) else np.ndarray for v in values}
+        if len(classes) > 1:
+            raise Mismatch("holds an array or an np.matrix")
         if len(types) == 1:
-            return Form(np.ndarray, types.pop())
+            return Form(classes.pop(), types.pop())
         raise Mismatch("holds arrays of different shapes or dtypes")
     if all(isinstance(v, kinds.Foreign) and v.python_type is str for v in values):
         return Form(str, HANDLE)

@@ -33,6 +33,7 @@ from wengert.capture.slots import (
 )
 from wengert.ir import INT, Const
 from wengert.library.creation import laid_out
+from wengert.library.numpy_matrix import as_matrix
 from wengert.library.values import Array, new_array
 from wengert.library.views import Storage
 
@@ -413,6 +414,8 @@ def _holds_numbers(value: Any) -> bool:
 
 def constant_array(value: Any) -> Array:
     """A traced array with the contents and the memory order of a real one."""
+    if type(value) is np.matrix:
+        return as_matrix(constant_array(np.asarray(value)))
     known = Const(value, value.dtype.newbyteorder("="))
     if value.flags.c_contiguous or value.ndim < 2:
         return new_array(known)

@@ -12,6 +12,7 @@ from wengert.capture.guards import Prologue, Source
 from wengert.capture.regions import Restart
 from wengert.errors import TraceError
 from wengert.ir import ArrayType, Atom, Const, Var, current
+from wengert.library.numpy_matrix import in_class
 from wengert.library.values import Array, Entry, Scalar, new_array
 from wengert.library.views import Storage, View, hollow
 from wengert.primitives.buffers import Gather, Scatter
@@ -53,6 +54,9 @@ class Inputs:
     def _param(self, value: Any, source: Source, name: str | None) -> Atom:
         example = np.asarray(value)
         param = Var(ArrayType(example.shape, example.dtype.newbyteorder("=")))
+        if type(value) is np.matrix:
+            as_plain = f"{self.prologue.constant(np.asarray)}({source.name})"
+            source = self.prologue.read(as_plain, source.path)
         if not example.dtype.isnative:
             source = self.prologue.read(
                 f"{source.name}.astype({self.prologue.constant(param.dtype)})", source.path
@@ -127,11 +131,11 @@ class Inputs:
         unless += f"({x}.dtype is not {dtype} and {x}.dtype != {dtype})"
         prologue.require(source, unless, f"is an array of {value.dtype} and shape {value.shape}")
         if self.session.hints.overlapping and isinstance(value.base, np.ndarray):
-            traced = self._view_of_base(value, source, name)
+            traced = in_class(type(value), self._view_of_base(value, source, name))
             self.arrays[id(value)] = OutsideArray(value, source, traced, traced.storage.value)
             return traced
         layout = hollow(value.shape, value.strides, value.dtype)
-        traced = new_array(self._param(value, source, name))
+        traced = in_class(type(value), new_array(self._param(value, source, name)))
         storage = traced.storage
         storage.find_layout = None if value.flags.c_contiguous else lambda: layout
         storage.region, storage.writeable = None, value.flags.writeable

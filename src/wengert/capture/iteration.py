@@ -8,6 +8,7 @@ from typing import Any
 
 from wengert.ir import Extent, as_atom, as_extent
 from wengert.library import integers
+from wengert.library.numpy_matrix import NumpyMatrix, get_item
 from wengert.library.operands import extent_value, fixed_extent, integer
 from wengert.library.values import Array, Traced, concrete
 
@@ -166,6 +167,8 @@ def length_and_items(sequence: Any) -> tuple[Extent, Callable[[Any], Any]]:
     if isinstance(sequence, Array):
         if not sequence.ndim:
             raise TypeError("iteration over a 0-d array")
+        if isinstance(sequence, NumpyMatrix):
+            return sequence.extents[0], lambda k: get_item(sequence, k)
         return sequence.extents[0], sequence.__getitem__
     start, step = sequence.start, sequence.step
     count = integers.trip_count(integer(start), integer(sequence.stop), step)

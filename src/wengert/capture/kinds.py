@@ -185,7 +185,9 @@ _MOST_PARTS = 16  # A longer list is data.
 
 
 def is_numeric_array(value: Any) -> bool:
-    return type(value) in (np.ndarray, np.memmap) and value.dtype.kind in "biufc"
+    kind = type(value)
+    is_array = kind in (np.ndarray, np.memmap) or (kind is np.matrix and value.ndim == 2)
+    return is_array and value.dtype.kind in "biufc"
 
 
 def is_number(value: Any) -> bool:

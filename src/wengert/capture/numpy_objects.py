@@ -11,8 +11,11 @@ import numpy as np
 
 from wengert.capture import attributes, containers, conversions, objects, prelude_numpy
 from wengert.capture.builtins import handles, handles_each, replace_with_python
+from wengert.errors import TraceError
+from wengert.ir import current
 from wengert.library import trimming
 from wengert.library.layouts import with_fixed_extents
+from wengert.library.numpy_matrix import NumpyMatrix, in_class
 from wengert.library.operands import as_array
 from wengert.library.shapes import broadcast_arrays
 from wengert.library.tracer import Unsupported
@@ -26,11 +29,18 @@ _MODES = {("readonly",), ("readwrite",), ("writeonly",)}
 
 replace_with_python(
     {
-        np.apply_along_axis: prelude_numpy.apply_along_axis,
         np.broadcast: prelude_numpy.Broadcast,
         np.ndenumerate: prelude_numpy.ndenumerate,
     }
 )
+
+
+@handles(np.apply_along_axis)
+def _along_axis(ev: Evaluator, func1d: Any, axis: Any, arr: Any, *args: Any, **kwargs: Any) -> Any:
+    given = [func1d, axis, arr, *args]
+    if isinstance(arr, NumpyMatrix):  # Its lines are matrices too.
+        return ev.without_rule(np.apply_along_axis, given, kwargs, "it is given an np.matrix")
+    return ev.call(prelude_numpy.apply_along_axis, given, kwargs)
 
 
 @handles(np.ndindex)
@@ -91,6 +101,13 @@ def _vectorized(ev: Evaluator, vectorized: Any, /, *args: Any, **kwargs: Any) ->
     if not ev.call(callable, [function]):  # As a decorator with options, it is now given one.
         return ev.interpret(vars(np.vectorize)["__call__"], [vectorized, *args], kwargs)
     given = [vectorized, args, ev.heap.born(kwargs)]
+    if any(isinstance(x, NumpyMatrix) for x in (*args, *kwargs.values())):
+        if signature is not None or ev.call(len, [ev.call(getattr, [vectorized, "excluded"])]):
+            return ev.interpret(vars(np.vectorize)["__call__"], [vectorized, *args], kwargs)
+        found = ev.call(prelude_numpy.vectorized, given)
+        if isinstance(found, tuple):
+            return tuple(in_class(np.matrix, part) for part in found)
+        return in_class(np.matrix, found)
     if signature is None:
         return ev.call(prelude_numpy.vectorized, given)
     inputs, outputs = (
@@ -98,6 +115,15 @@ def _vectorized(ev: Evaluator, vectorized: Any, /, *args: Any, **kwargs: Any) ->
         for side in signature.split("->")
     )
     return ev.call(prelude_numpy.vectorized_over_cores, [*given, inputs, outputs])
+
+
+@handles(np.bmat)
+def _bmat(ev: Evaluator, obj: Any, ldict: Any = None, gdict: Any = None) -> Any:
+    if isinstance(obj, str) and gdict is None:
+        cause = "it looks up the names in its text among its caller's variables"
+        fix = "give it the blocks in nested lists"
+        raise TraceError("cannot follow numpy.bmat", current.location, cause, fix)
+    return ev.interpret(np.bmat, [obj, ldict, gdict], {})
 
 
 # `poly1d`, which is interpreted but for the places where it drops coefficients.

@@ -19,6 +19,7 @@ from wengert.capture import (
     conversions,
     forms,
     kinds,
+    matrices,
     opaque,
     prelude,
     text,
@@ -83,7 +84,7 @@ def _on_foreign(ev: Evaluator, function: Any, operands: tuple[Any, ...]) -> Any:
 
 def _on_traced(ev: Evaluator, function: Any, operands: tuple[Any, ...]) -> Any:
     if all(isinstance(x, Traced) or kinds.is_number(x) for x in operands):
-        return ev.wrapped(registry.call(function, operands, {}))
+        return ev.wrapped(matrices.call(ev, function, operands, {}))
     traced = next(x for x in operands if isinstance(x, Traced))
     if is_python_number(traced) and len(operands) == 2:
         other = operands[operands[0] is traced]
@@ -94,7 +95,7 @@ def _on_traced(ev: Evaluator, function: Any, operands: tuple[Any, ...]) -> Any:
             stand_ins = (traced.python_type(1) if x is traced else x for x in operands)
             return _on_objects(ev, function, tuple(stand_ins))
     converted = [conversions.for_numpy(ev, _as_number(x, traced)) for x in operands]
-    return ev.wrapped(registry.call(function, converted, {}))
+    return ev.wrapped(matrices.call(ev, function, converted, {}))
 
 
 def _fixed_number(x: Any) -> Any:
@@ -281,7 +282,7 @@ def stacked(items: Any, fewest: int = _FEWEST_STACKED) -> Callable[[Any], Any] |
             return None
         return lambda k: kinds.rebuilt_tuple(kind, [at(k) for at in columns if at])
     rows = [row_of(item) for item in items]
-    if rows[0] is None:
+    if rows[0] is None or any(kinds.type_of(item) is np.matrix for item in items):
         return None
     storage, first = rows[0]
     if rows != [(storage, first + k) for k in range(len(rows))]:

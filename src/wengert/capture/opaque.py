@@ -6,6 +6,7 @@ import copy
 import enum
 import sys
 from collections.abc import Callable, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass
 from functools import partial
 from typing import TYPE_CHECKING, Any
@@ -17,6 +18,7 @@ from wengert.capture.draws import REPARAMETERISED
 from wengert.capture.export import Exporter
 from wengert.capture.journal import current_journal
 from wengert.capture.outcomes import HANDLE, Outcome, Shape, arrays_in, describe
+from wengert.capture.quiet import quietly
 from wengert.capture.regions import CannotStage, Deferred
 from wengert.errors import Location, TraceError
 from wengert.ir import Atom, Bailout, Const, Effect, current, emit
@@ -79,7 +81,7 @@ class _Call:
         if self.nature in (Nature.REPORT, Nature.TEXT, Nature.DRAW):
             retained = []
         if borrowed and kinds.is_numeric_array(value):
-            value = np.array(value)  # The journal must keep what it held at this moment.
+            value = np.array(value, subok=True)  # The journal keeps what it held at this moment.
         return Outcome(
             value, None, written, tuple(shared), borrowed and bool(results), tuple(retained)
         )
@@ -246,8 +248,10 @@ def _example(
         if nature is Nature.TEXT and not all(isinstance(x, Const) for x in atoms):
             return Outcome(""), True
         if nature is Nature.DRAW or (not runner.is_ordered and evaluator.region):
-            outcome = runner.perform([_sample(evaluator, x) for x in atoms], nature is Nature.DRAW)
+            samples = [_sample(evaluator, x) for x in atoms]
             is_known = all(isinstance(x, Const) for x in atoms) and not runner.is_ordered
+            with nullcontext() if is_known else quietly():
+                outcome = runner.perform(samples, nature is Nature.DRAW)
             makes_object = not runner.is_ordered and _holds_objects(
                 describe(outcome.value, [], True)
             )

@@ -8,6 +8,7 @@ import numpy as np
 from wengert.capture import kinds
 from wengert.capture.journal import current_journal
 from wengert.ir import INT, ArrayType, Atom
+from wengert.library.numpy_matrix import in_class
 from wengert.library.values import new_array, new_scalar
 
 HANDLE = ArrayType((), INT)
@@ -46,8 +47,8 @@ class Shape(NamedTuple):
             return items if self.kind is list else kinds.rebuilt_tuple(self.kind, items)
         if self.keys is not None:
             return kinds.Foreign(next(atoms), self.kind)
-        if self.kind is np.ndarray:
-            return new_array(next(atoms))
+        if self.kind in (np.ndarray, np.matrix):
+            return in_class(self.kind, new_array(next(atoms)))
         return new_scalar(next(atoms), python=not issubclass(self.kind, np.generic))
 
 
@@ -59,7 +60,7 @@ def describe(value: Any, leaves: list[Any], is_fresh: bool) -> Shape:
     if kinds.is_numeric_array(value) or kinds.is_number(value):
         leaves.append(array := np.asarray(value))
         leaf = ArrayType(array.shape, array.dtype.newbyteorder("="))
-        return Shape(np.ndarray if kinds.is_numeric_array(value) else kind, leaf)
+        return Shape(np.ndarray if kind is np.memmap else kind, leaf)
     is_plain_tuple = kind is tuple or (isinstance(value, tuple) and hasattr(kind, "_fields"))
     if (is_plain_tuple and not getattr(value, "__dict__", None)) or (is_fresh and kind is list):
         return Shape(kind, None, tuple(describe(x, leaves, is_fresh) for x in value))

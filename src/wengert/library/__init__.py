@@ -19,6 +19,7 @@ from wengert.library import (  # noqa: F401
     linalg,
     nan_reductions,
     norms,
+    numpy_matrix,
     picking,
     pointwise,
     polynomial_series,

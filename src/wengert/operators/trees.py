@@ -16,6 +16,7 @@ from wengert.capture import attributes, forms, kinds
 from wengert.capture.evaluator import Evaluator
 from wengert.ir import ArrayType, Atom
 from wengert.library.families import family_of
+from wengert.library.numpy_matrix import in_class
 from wengert.library.operands import atom, inexact_dtype, is_python_number
 from wengert.library.tracer import tracer
 from wengert.library.values import Array, new_array, new_scalar
@@ -145,7 +146,9 @@ class Tree(kinds.Constant):
             return leaf
         if family := family_of(self.kind):
             return family.joined(self.frame, leaf)
-        return new_array(leaf) if leaf.shape or self.kind is np.ndarray else new_scalar(leaf)
+        if not leaf.shape and self.kind is not np.ndarray:
+            return new_scalar(leaf)
+        return in_class(self.kind if leaf.shape == self.type.shape else None, new_array(leaf))
 
     def align(self, ev: Evaluator, value: Any, role: str, batched: bool = False) -> list[Given]:
         """What a direction, which should have this structure, holds for each leaf."""
@@ -305,7 +308,8 @@ def like(leaf: Any, value: Atom) -> Any:
     """A new value of the same sort as `leaf`: an array, a NumPy scalar or a Python number."""
     if not isinstance(leaf, Array):
         return new_scalar(value, is_python_number(leaf))
-    return new_array(value, None if leaf.view.is_row_major else leaf.view.layout)
+    made = new_array(value, None if leaf.view.is_row_major else leaf.view.layout)
+    return in_class(leaf.python_type, made)
 
 
 def copied(leaf: Any, *_: Any) -> Any:
