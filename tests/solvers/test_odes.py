@@ -220,11 +220,23 @@ def test_a_discarded_branch_and_a_tank_that_empties():
     assert_jacobian(level, lambda p: np.maximum(np.sqrt(p[1]) - p[0] * T / 2, 0) ** 2, [1, 0.5])
 
 
+def test_jumps_that_coincide():
+    def handover(p):
+        return odeint(lambda y, t: 2.0 * (t < p[0]) + p[2] * (t >= p[1]), 0, [0, 2])[1, 0]
+
+    def twins(p):
+        return odeint(lambda y, t: np.where(y < p, 1, 3), [0, 0], [0, 2])[1] @ [1, 10]
+
+    for second in 2, 5:
+        np.testing.assert_allclose(wg.grad(handover)([0.7, 0.7, second]), [2, -second, 1.3], 1e-6)
+    np.testing.assert_allclose(wg.grad(twins)(np.ones(2)), [-2, -20], 1e-6)
+
+
 @pytest.mark.parametrize(
     ("rate", "message"),
     [
         (lambda t, y, p: 0.5 - p[0] * np.sign(y), "slides"),
-        (lambda t, y, p: [1.0 * (t < p[0]) + (t < p[1])], "coincide"),
+        (lambda t, y, p: np.argsort(np.append(p, y))[0] + 1.0, "sort"),
     ],
 )
 def test_refused_jumps(rate, message):

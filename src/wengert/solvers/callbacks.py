@@ -20,7 +20,6 @@ from wengert.ir import (
     Block,
     Const,
     Effect,
-    Op,
     Var,
     append,
     build,
@@ -126,7 +125,7 @@ def trace(
         if second.places != first.places or types[0] != types[1]:
             raise Unsupported("its callback changes something else each time")
         blocks.append(_repeating(first.block, second.block, len(first.is_python)))
-    blocks, lifted = _closed([Block(b.params, _hoist(b), b.results) for b in blocks])
+    blocks, lifted = _closed(list(map(_hoisted, blocks)))
     program, *again = (Program(block, ev.mode.masked) for block in blocks)
     return Callback(
         program,
@@ -193,8 +192,10 @@ def _repeating(first: Block, later: Block, count: int) -> Block:
     return prune(build([x.type for x in later.params], body))
 
 
-def _hoist(block: Block) -> list[Op]:
+def _hoisted(block: Block) -> Block:
     """Emit what is the same in every call, unless it makes more to differentiate by."""
+    types = [x.type for x in block.params]  # Equal operations first become one, such as `p[0]`.
+    block = build(types, partial(_inlined, block), shares=lambda _: True)
     inside, staying = set(block.params), []
     for op in block.ops:
         inputs = op.inputs()
@@ -206,7 +207,11 @@ def _hoist(block: Block) -> list[Op]:
         else:
             inside.update(op.results)
             staying.append(op)
-    return staying
+    return Block(block.params, staying, block.results)
+
+
+def _inlined(block: Block, *arguments: Atom) -> list[Atom]:
+    return inline(block, arguments)
 
 
 def _closed(blocks: Sequence[Block]) -> tuple[list[Block], list[Atom]]:

@@ -29,7 +29,7 @@ class _Piece(NamedTuple):
 
     step: Step
     end: float
-    jump: Jump | None = None
+    jumps: Sequence[Jump] = ()
     before: float = np.nan  # The last time on the near side of the jump.
 
 
@@ -130,18 +130,17 @@ class Flow(Problem):
                         break
                     if before.t == start:  # It begins on a boundary, and never was on that side.
                         continue
-                    if jump := switches.jump(before, after, own, varied, floor):
-                        piece, latest = _Piece(step, after.t, jump, before.t), after
+                    if found := switches.jumps(before, after, own, varied, floor):
+                        piece, latest = _Piece(step, after.t, found, before.t), after
                         break
                 yield piece
                 t = piece.end
-                if piece.jump:
-                    y = step.path()(t)
-                    if piece.jump.delay is not None and pulled is None:
-                        y = np.concatenate(
-                            [y[:n], y[n:] + self.shift(piece.jump, y[n:], parameters)]
-                        )
-                        jumps.append(piece.jump)
+                if piece.jumps:
+                    y = np.array(step.path()(t))
+                    for jump in piece.jumps:
+                        if jump.delay is not None and pulled is None:
+                            y[n:] += self.shift(jump, y[n:], parameters)
+                            jumps.append(jump)
                     break
 
     def _adjoint(self, varied: Varied) -> Jacobian:
@@ -201,7 +200,7 @@ class Flow(Problem):
         """The adjoint equation, along the stored steps. It takes in each output's weight."""
         n, adjoint, start = self.size, self._adjoint(varied), pieces[0].step.start
         ends = [abs(piece.end - start) for piece in pieces]
-        cuts = [piece for piece in pieces if piece.jump]
+        cuts = [piece for piece in pieces if piece.jumps]
 
         def arguments(t: float, state: Vector) -> tuple[Any, ...]:
             t = min(max(t, inside[0]), inside[1])  # Rounding must not take it across a jump.
@@ -233,9 +232,10 @@ class Flow(Problem):
                 state = step.y.copy()
             t = near = stop
             if cuts and cuts[-1].end == t:
-                _, _, jump, near = cuts.pop()
-                if jump and jump.delay is not None:
-                    state += (state[:n] @ jump.size) * jump.delay
+                _, _, jumps, near = cuts.pop()
+                for jump in reversed(jumps):
+                    if jump.delay is not None:
+                        state += (state[:n] @ jump.size) * jump.delay
 
 
 def _reached(t: float, end: float, start: float) -> bool:

@@ -183,9 +183,8 @@ class Integral(Problem):
         for sides in edges if switches else ():
             before, after = (switches.at(t, y, parameters) for t in sides)
             if sides[0] != sides[1] and before.differs(after).any():
-                jump = switches.jump(before, after, parameters, varied)
-                if jump and jump.delay is not None:
-                    found.append(jump)
+                jumps = switches.jumps(before, after, parameters, varied)
+                found += [jump for jump in jumps if jump.delay is not None]
         if found and self.weight:
             raise switches.refusal("it has a weight, and its integrand has a jump that moves")
         return found
