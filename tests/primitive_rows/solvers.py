@@ -11,8 +11,8 @@ from wengert.primitives.structure import Sum, broadcast, full
 from wengert.solvers.calls import Fetch
 from wengert.solvers.implicit import in_place_of, root
 from wengert.solvers.integrals import Integral
-from wengert.solvers.problems import Solution, Variation
 from wengert.solvers.programs import NUMBER, closed, vector
+from wengert.solvers.solutions import Solution, Variation
 
 
 def square_root(p):

@@ -21,9 +21,9 @@ from wengert.solvers.callbacks import FLOAT, Argument, Callback, trace
 from wengert.solvers.calls import Call, solver
 from wengert.solvers.flows import Flow
 from wengert.solvers.implicit import in_place_of, root
-from wengert.solvers.problems import Solution
 from wengert.solvers.programs import DOUBLE, NUMBER, closed, joined, packed, size_of, unpacked
 from wengert.solvers.results import Ragged, zeros
+from wengert.solvers.solutions import Solution
 
 integrate: Any = (
     scipy.integrate

@@ -19,7 +19,6 @@ from wengert.solvers.callbacks import FLOAT, Callback, trace
 from wengert.solvers.calls import Call, solver, with_value
 from wengert.solvers.implicit import in_place_of
 from wengert.solvers.integrals import Integral
-from wengert.solvers.problems import Solution
 from wengert.solvers.programs import (
     DOUBLE,
     NUMBER,
@@ -31,6 +30,7 @@ from wengert.solvers.programs import (
     vector,
 )
 from wengert.solvers.results import zeros
+from wengert.solvers.solutions import Solution
 
 integrate: Any = (
     scipy.integrate
