@@ -1,0 +1,1 @@
+"""Sparse Jacobians and Hessians: finding a pattern, colouring it, and filling it."""
