@@ -14,8 +14,10 @@ import types
 
 import numpy as np
 import pytest
+import scipy.integrate
 import scipy.linalg
 import scipy.sparse.linalg
+import scipy.stats
 from python_checks import POINTS, Table, assert_same
 
 import wengert as wg
@@ -241,6 +243,22 @@ def error_in_a_callback():
     return function, lambda: None
 
 
+class Fit(collections.namedtuple("Fit", "slope")):
+    """A tuple with a `__dict__`, as SciPy's results are."""
+
+
+@scenario
+def attributes_of_a_tuple():
+    fit = Fit(2.0)
+    fit.error, fit.last = 0.5, 0.0
+
+    def function(x):
+        before, fit.last = fit.last, x[0]
+        return fit.slope * fit.error * x + before
+
+    return function, lambda: setattr(fit, "error", fit.error + fit.last)
+
+
 @scenario.each()
 @pytest.mark.filterwarnings("ignore::wengert.RetraceWarning")
 def test_change_is_seen(function):
@@ -257,15 +275,39 @@ def test_change_is_seen(function):
 
 def test_derivative_through_a_callback_in_a_library_object_is_refused():
     state = types.SimpleNamespace(scale=0.0)
-    matrix = scipy.sparse.linalg.LinearOperator((2, 2), lambda v: v * state.scale, dtype=float)
+    solver = scipy.integrate.RK23(lambda t, y: [state.scale], 0, [0.0], 1)
 
     def function(x):
         state.scale = x
-        return matrix.dot(np.ones(2)).sum()
+        return 2 * solver.fun_single(0, [0.0])[0]
 
     assert wg.jit(function, backend="numpy")(3.0) == 6.0
     with pytest.raises(wg.TraceError):
         wg.grad(function)(4.0)
+
+
+def test_a_tuple_keeps_its_attributes():
+    def function(x):
+        fit = Fit(x[0])
+        fit.error = x[1]
+        for _ in range(20):
+            error, fit = fit.error, Fit(np.sin(fit.slope + fit.error))
+            fit.error = error / 2
+        return copy.deepcopy(fit)
+
+    found, expected = wg.jit(function, backend="numpy")(POINTS[0]), function(POINTS[0])
+    assert_same((found, vars(found)), (expected, vars(expected)))
+
+
+@pytest.mark.filterwarnings("error")
+def test_made_up_arguments_cause_no_warning():
+    def function(x):
+        total = 0.0
+        for k in range(20):
+            total += scipy.stats.spearmanr(x, x**k + x)[0]
+        return total
+
+    assert_same(wg.jit(function, backend="numpy")(POINTS[0]), function(POINTS[0]))
 
 
 def test_tracing_leaves_nothing_in_a_librarys_own_cache():
@@ -275,8 +317,7 @@ def test_tracing_leaves_nothing_in_a_librarys_own_cache():
         return norm(x)
 
     wg.jit(function, backend="numpy")(POINTS[0])
-    with pytest.raises(wg.TraceError):
-        wg.grad(function)(POINTS[0].astype(np.float32))
+    np.testing.assert_allclose(wg.grad(function)(np.float32([3, 4])), [0.6, 0.8], rtol=1e-6)
     for dtype in (np.float32, np.float64):
         assert function(np.array([3.0, 4.0], dtype)) == 5.0
 

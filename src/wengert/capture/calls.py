@@ -306,7 +306,7 @@ def _construct(ev: Evaluator, cls: type, args: Sequence[Any], kwargs: dict[str, 
     if not isinstance(new, types.BuiltinFunctionType):
         instance = ev.call(attributes.get(ev, cls, "__new__"), [cls, *args], kwargs)
     elif new is tuple.__new__:
-        instance = kinds.rebuilt_tuple(cls, objects.as_list(ev, *args))
+        instance = ev.heap.new_instance(kinds.rebuilt_tuple(cls, objects.as_list(ev, *args)))
     else:
         given = args if issubclass(cls, BaseException) else ()
         instance = ev.heap.new_instance(new(cls, *given))

@@ -62,7 +62,7 @@ def as_key(ev: Evaluator, key: Any) -> Any:
     if isinstance(key, kinds.VALUES):
         return concrete(key)
     if isinstance(key, tuple):
-        return kinds.rebuilt_tuple(type(key), [as_key(ev, part) for part in key])
+        return kinds.with_items(key, [as_key(ev, part) for part in key])
     if isinstance(key, kinds.Foreign):
         plain = ev.journal.handles[int(ev.peek(key.handle))]
         refusal = opaque.refusal_for(

@@ -37,7 +37,7 @@ def for_numpy(ev: Evaluator, x: Any, depth: int = 0) -> Any:
     else:
         return x
     items = [for_numpy(ev, item, depth + 1) for item in items]
-    return kinds.rebuilt_tuple(type(x), items) if isinstance(x, tuple) else items
+    return kinds.with_items(x, items) if isinstance(x, tuple) else items
 
 
 def _is_sequence(ev: Evaluator, x: Any) -> bool:

@@ -64,7 +64,10 @@ def _copy(ev: Evaluator, thing: Any, memo: dict[int, Any] | None) -> Any:
         recipe = ev.call(method, [])
         return noted(ev.call(vars(copy)["_reconstruct"], [thing, memo, *recipe]))
     if isinstance(thing, tuple):
-        return kinds.rebuilt_tuple(type(thing), map(part, containers.items(thing)))
+        made = kinds.rebuilt_tuple(type(thing), map(part, containers.items(thing)))
+        if kinds.has_attributes(made):
+            _copy_state(ev, thing, ev.heap.new_instance(made), part)
+        return made
     if type(thing) is functools.partial:
         function, args, keywords = (
             part(ev.heap.permanent(thing, name)) for name in ("func", "args", "keywords")

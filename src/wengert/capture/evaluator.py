@@ -285,7 +285,7 @@ class Evaluator(Session):
             if type(value) is list:
                 return self.heap.born(items)
             is_unchanged = all(a is b for a, b in zip(items, value))
-            return value if is_unchanged else kinds.rebuilt_tuple(type(value), items)
+            return value if is_unchanged else kinds.with_items(value, items)
         if isinstance(value, kinds.ARRAY_LIKES):  # Of strings, say, or masked.
             return self.heap.known(value, "an array")
         return value

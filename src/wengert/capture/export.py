@@ -50,7 +50,7 @@ class Exporter(Generated):
         return [
             (thing, name)
             for thing, name in self._memo.values()
-            if not isinstance(thing, Array | types.FunctionType | functools.partial)
+            if not isinstance(thing, Array | tuple | types.FunctionType | functools.partial)
             and not (isinstance(thing, Storage) and thing in self.heap.inputs.by_storage)
         ]
 
@@ -89,7 +89,11 @@ class Exporter(Generated):
             items = "".join(f"{self.expression(x, aliased)}, " for x in parts)
             if type(value) in (tuple, slice):
                 return f"{'slice' * isinstance(value, slice)}({items})"
-            return f"tuple.__new__({self.constant(type(value))}, ({items}))"
+            made = f"{self.constant(kinds.rebuilt_tuple)}({self.constant(type(value))}, ({items}))"
+            if kinds.has_attributes(value):
+                made, members = self._named(value, made), self.expression(vars(value), aliased)
+                self.lines.append(f"object.__setattr__({made}, '__dict__', {members})")
+            return made
         if (
             isinstance(value, (Method, *kinds.VALUES))
             or id(value) in self.heap.frozen

@@ -119,13 +119,15 @@ class Heap:
     def _adopt_tuple(self, value: tuple[Any, ...], source: Source, name: str | None) -> Any:
         self.prologue.require_type(source, type(value))
         self.prologue.require(source, f"len({source.name}) != {len(value)}", "has the same length")
+        if kinds.has_attributes(value):
+            self.part(source, value, "__dict__")
         if (table := self.inputs.table(value, source, name)) is not None:
-            return kinds.rebuilt_tuple(type(value), table)
+            return kinds.with_items(value, table)
         items = [
             self.adopt(x, self.prologue.read(f"{source.name}[{k}]", f"{source.path}[{k}]"), name)
             for k, x in enumerate(value)
         ]
-        return value if same_contents(value, items) else kinds.rebuilt_tuple(type(value), items)
+        return value if same_contents(value, items) else kinds.with_items(value, items)
 
     def _register(self, value: Any, source: Source) -> None:
         prologue = self.prologue
@@ -365,7 +367,7 @@ class Heap:
                 self.resolved(x, depth + 1)
                 for x in (self.contents(value) if kind is list else value)
             ]
-            return items if kind is list else kinds.rebuilt_tuple(kind, items)
+            return items if kind is list else kinds.with_items(value, items)
         return value
 
     def undo(self, region: Region) -> None:

@@ -219,6 +219,8 @@ def _as_table(items: tuple[Any, ...]) -> tuple[list[type], list[Any]] | None:
     are_rows = isinstance(items[0], tuple)
     if len(set(map(type, items))) > 1 or (are_rows and len(set(map(len, items))) > 1):
         return None
+    if kinds.has_attributes(items[0]):
+        return None
     columns = list(zip(*items)) if are_rows else [items]
     if not columns or any(len(set(map(type, c))) > 1 or not kinds.is_number(c[0]) for c in columns):
         return None

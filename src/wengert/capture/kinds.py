@@ -202,3 +202,16 @@ def is_number(value: Any) -> bool:
 def rebuilt_tuple(kind: type, items: Any) -> Any:
     is_structure = kind is not tuple and is_compiled(kind)  # Like `time.struct_time`.
     return kind(tuple(items)) if is_structure else tuple.__new__(kind, items)
+
+
+def has_attributes(thing: Any) -> bool:
+    """Whether this is a tuple with a `__dict__`, as SciPy's results have for their newer fields."""
+    return isinstance(thing, tuple) and bool(type(thing).__dictoffset__)
+
+
+def with_items(model: tuple[Any, ...], items: Any) -> Any:
+    """A tuple that stands for the model, and shares its attributes."""
+    made = rebuilt_tuple(type(model), items)
+    if has_attributes(model):
+        object.__setattr__(made, "__dict__", vars(model))
+    return made

@@ -87,7 +87,7 @@ def _expects_them(function: Any) -> bool:
 
 def _mapped(change: Callable[[Any], Any], x: Any) -> Any:
     if isinstance(x, tuple):
-        return kinds.rebuilt_tuple(type(x), [_mapped(change, item) for item in x])
+        return kinds.with_items(x, [_mapped(change, item) for item in x])
     if type(x) is dict:
         return {key: _mapped(change, item) for key, item in x.items()}
     return [_mapped(change, item) for item in x] if type(x) is list else change(x)
@@ -215,7 +215,7 @@ def _dressed(found: Any, model: Any, control: Any, originals: dict[int, Array]) 
         return originals[id(model)]
     if isinstance(model, list | tuple):
         parts = [_dressed(*each, originals) for each in zip(found, model, control, strict=True)]
-        return parts if isinstance(model, list) else kinds.rebuilt_tuple(type(found), parts)
+        return parts if isinstance(model, list) else kinds.with_items(found, parts)
     if not (isinstance(model, np.ndarray) or isinstance(control, np.ndarray)):
         return found
     x = found if isinstance(found, Array) else as_array(found)

@@ -92,7 +92,10 @@ def _fromiter(ev: Evaluator, iter: Any, dtype: Any, count: Any = -1, *, like: An
     items = objects.as_list(ev, iter) if count < 0 else objects.first_items(ev, iter, count)
     if len(items) < count:
         raise ValueError(f"iterator too short: Expected {count} but had only {len(items)} items.")
-    return ev.call(np.array, [items, dtype], {} if like is None else {"like": like})
+    found = ev.call(np.array, [items, dtype], {} if like is None else {"like": like})
+    if isinstance(found, Array) and found.ndim > 1 + np.dtype(dtype).ndim:
+        return ev.without_rule(np.fromiter, [items, dtype], {}, "its items are sequences")
+    return found
 
 
 @handles(np.vectorize.__call__)

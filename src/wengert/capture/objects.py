@@ -72,13 +72,15 @@ def _on_foreign(ev: Evaluator, function: Any, operands: tuple[Any, ...]) -> Any:
         first[...] = operate(ev, IN_PLACE[function], *operands)
         return first
     is_mutable = ev.is_foreign(first) and not issubclass(kinds.type_of(first), kinds.VALUES)
-    if not (function in IN_PLACE and is_mutable):
-        name = IN_PLACE.get(function, function).__name__.rstrip("_")
+    name = IN_PLACE.get(function, function).__name__.rstrip("_")
+    changes_itself = is_mutable and function in IN_PLACE
+    if not (changes_itself and hasattr(kinds.type_of(first), f"__i{name}__")):
         for given, method in ((operands, f"__{name}__"), (operands[::-1], f"__r{name}__")):
             kind = kinds.type_of(given[0])
-            if family_of(kind) and registry.rule_for(found := getattr(kind, method, None)):
+            has_its_turn = family_of(kind) or (given is operands and not isinstance(first, Traced))
+            if has_its_turn and registry.rule_for(found := getattr(kind, method, None)):
                 return ev.call_rule(found, given, {})
-    nature = opaque.Nature.UNKNOWN if function in IN_PLACE and is_mutable else opaque.Nature.PURE
+    nature = opaque.Nature.UNKNOWN if changes_itself else opaque.Nature.PURE
     return opaque.call(ev, function, operands, {}, nature)
 
 
@@ -274,6 +276,8 @@ def stacked(items: Any, fewest: int = _FEWEST_STACKED) -> Callable[[Any], Any] |
         vector, is_python = as_array(items), is_python_number(items[0])
         return lambda k: new_scalar(as_array(vector[k]).atom, is_python)
     kind = type(items[0])
+    if kinds.has_attributes(items[0]):
+        return None
     if issubclass(kind, tuple) and {(type(x), type(x) is kind and len(x)) for x in items} == {
         (kind, len(items[0]))
     }:

@@ -18,11 +18,13 @@ def parts_of(value: Any) -> dict[Any, Any] | None:
     """By position, key, attribute or slot. None for anything but a tuple or a record."""
     kind = type(value)
     if isinstance(value, tuple):
-        return dict(enumerate(value))
+        attributes = {"__dict__": vars(value)} if kinds.has_attributes(value) else {}
+        return dict[Any, Any](enumerate(value)) | attributes
     if kind in (list, dict):
         parts = dict(enumerate(value)) if kind is list else dict(value)
     elif kind is types.SimpleNamespace or (
-        (kinds.is_users(kind) or family_of(kind)) and kinds.compiled_base(kind) is object
+        (kinds.is_users(kind) or kinds.is_numerical(kind) or family_of(kind))
+        and kinds.compiled_base(kind) is object
     ):
         parts = {slot: raw_get(value, slot) for slot in slots_of(value)}
         parts |= getattr(value, "__dict__", {})
@@ -33,7 +35,10 @@ def parts_of(value: Any) -> dict[Any, Any] | None:
 
 def assemble(kind: type, parts: dict[Any, Any]) -> Any:
     if issubclass(kind, tuple):
-        return kinds.rebuilt_tuple(kind, parts.values())
+        made = kinds.rebuilt_tuple(kind, [x for key, x in parts.items() if key != "__dict__"])
+        if "__dict__" in parts:
+            object.__setattr__(made, "__dict__", parts["__dict__"])
+        return made
     if kind in (list, dict):
         return kind(parts.values() if kind is list else parts)
     base: Any = kinds.compiled_base(kind)
