@@ -246,6 +246,14 @@ def test_compiled_code_is_fine_on_data():
         assert_allclose(g(X), scipy.special.j0(data) + data[1] ** 0.5 + scipy.special.j1(X))
 
 
+class Parabola:
+    def __init__(self, centre):
+        self.centre = centre
+
+    def __call__(self, t):
+        return (t - self.centre) ** 2
+
+
 def through_a_thread(x):
     found = []
     thread = threading.Thread(target=lambda: found.append(x[0] * 2))
@@ -280,6 +288,7 @@ DOUBLE = ctypes.CFUNCTYPE(ctypes.c_double, ctypes.c_double)(lambda t: 2 * t)
         lambda x: struct.unpack("d", struct.pack("d", x[0]))[0],
         lambda x: float(f"{x[0]}"),
         lambda x: scipy.optimize.golden(lambda t: (t - x[0]) ** 2),
+        lambda x: scipy.optimize.golden(Parabola(x[0])),
         through_a_thread,
         through_a_pool,
         through_a_queue,

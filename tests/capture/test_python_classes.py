@@ -503,3 +503,15 @@ def test_hook_that_runs_when_a_class_is_made_is_refused():
     with pytest.raises(wg.TraceError, match="__init_subclass__"):
         wg.jit(function, backend="numpy")(POINTS[0])
     assert not Registered.known
+
+
+def test_the_class_that_new_chooses_is_initialised():
+    class Shape:
+        def __new__(cls, size):
+            return super().__new__(Square)
+
+    class Square(Shape):
+        def __init__(self, size):
+            self.area = size**2
+
+    check(lambda x: Shape(x).area)

@@ -64,6 +64,9 @@ _PURE_BUILTINS = [getattr(builtins, name) for name in ("bin", "chr", "hex", "oct
 _IMPURE_NAMES = re.compile(
     r"open|input|breakpoint|rand|rvs|load|save|dump|genfromtxt|fromfile|tofile|memmap|^set(?!diff|xor)|\.io\."
 )
+_SEARCHES = re.compile(
+    r"scipy\.(optimize\.(?!.*(rosen|Bounds|Constraint|Result))|sparse\.linalg\._(isolve|eigen))"
+)
 _CALLBACKS = (types.FunctionType, types.MethodType, functools.partial)
 _OPERATORS = {f"__{function.__name__.rstrip('_')}__": function for function in (*UFUNCS, float)}
 _LOGGING = {"debug", "info", "warning", "error", "critical", "exception", "log"}
@@ -158,6 +161,10 @@ def _bound(
         unbound = getattr(method, "__func__", None)
         if unbound is not None and attached.find(ev, unbound):
             return ev.call(unbound, [receiver, *args], kwargs, discards)
+        owners = kinds.type_of(receiver).__mro__
+        meanings = [vars(cls)[name] for cls in owners if name in vars(cls)]
+        if any(unbound is x for x in meanings[1:]) and unbound is not meanings[0]:  # By `super`.
+            return opaque.call(ev, unbound, [receiver, *args], kwargs, Nature.UNKNOWN)
         return _method(ev, Method(name), [receiver, *args], kwargs, discards)
     if isinstance(method, types.MethodType):
         return ev.call(method.__func__, [receiver, *args], kwargs, discards)
@@ -311,7 +318,7 @@ def _construct(ev: Evaluator, cls: type, args: Sequence[Any], kwargs: dict[str, 
         given = args if issubclass(cls, BaseException) else ()
         instance = ev.heap.new_instance(new(cls, *given))
     if isinstance(instance, cls):
-        initialise = attributes.lookup(ev, cls, "__init__")
+        initialise = attributes.lookup(ev, kinds.type_of(instance), "__init__")
         if initialise is not object.__init__:
             ev.call(initialise, [instance, *args], kwargs)
         elif (args or kwargs) and new is object.__new__:
@@ -364,8 +371,8 @@ def numerical(
     if kinds.package_of(function) == "numpy":
         has_objects = ev.holds_own_objects(given) or any(map(kinds.is_followed, given))
         is_worth_following = calls_back or has_objects or ev.is_any_active(given)
-    else:  # SciPy hands its callbacks to compiled code.
-        is_worth_following = not calls_back and ev.is_any_active(given)
+    else:
+        is_worth_following = _is_worth_following_in_scipy(ev, function, given)
     if len(given) == 1 and isinstance(given[0], Iteration) and registry.rule_for(function):
         function(
             x for x in range(0)
@@ -375,6 +382,22 @@ def numerical(
         if found is not MISSING:
             return found
     return opaque.call(ev, function, args, kwargs, Nature.PURE, label, reason)
+
+
+def _is_worth_following_in_scipy(ev: Evaluator, function: Any, given: Sequence[Any]) -> bool:
+    # The steps of a search have a derivative, but it is not that of what the search finds.
+    if _SEARCHES.match(opaque.label_of(function)):
+        return False
+    # SciPy hands the user's callbacks to compiled code. Its own closures are only helpers.
+    if any(isinstance(x, _CALLBACKS) and kinds.hides_python(x) for x in given):
+        return False
+    if ev.is_any_active(given):
+        return True
+    # What SciPy makes for its own use, such as a helper object or the module of its arrays, would
+    # be foreign if it were made at run time. Then all that is done with it would be opaque too.
+    name = getattr(function, "__name__", "")
+    makes_helper = isinstance(function, type) or name.endswith(("namespace", "dtype"))
+    return name == "__new__" or (ev.library_call is not None and makes_helper)
 
 
 def _takes_only_objects(ufunc: np.ufunc) -> bool:

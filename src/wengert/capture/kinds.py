@@ -110,8 +110,12 @@ def is_followed(thing: Any) -> bool:
     return isinstance(thing, type) and (
         issubclass(thing, np.poly1d | np.vectorize)
         or thing.__module__.startswith("numpy.polynomial.")
+        or (thing.__module__.startswith("scipy.") and thing.__name__ in _PLAIN_IN_SCIPY)
         or thing.__module__ == "scipy.sparse.linalg._interface"
     )
+
+
+_PLAIN_IN_SCIPY = {"CZT", "Rbf", "ShortTimeFFT", "ZoomFFT"}  # All Python, and given arrays later.
 
 
 def is_users(cls: type) -> bool:
