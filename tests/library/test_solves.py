@@ -90,7 +90,7 @@ CASES = [
     Case("lu", lambda a: (sl.lu(a), sl.lu(a.T, True), sl.lu(a, p_indices=True)), shuffled(4, 3)),
     Case("lu_singular", lambda a: sl.lu(a)[1:], exactly(np.array([[1.0, 2.0], [2.0, 4.0]]))),
 ]
-if "diagonal" in sl.solve.__doc__:
+if "upper triangular" in sl.solve.__doc__:
     CASES.append(Case("structures", by_structure(*TRIANGLES), regular(3, 3), normal(3)))
 
 test_rule = rule_test(CASES)
@@ -107,6 +107,54 @@ def test_third_derivative_of_a_singular_determinant():
 def test_determinant_of_a_badly_scaled_matrix():
     d = np.array([1e-30, 1.0, 1e20, 3.0, 1e-8])
     np.testing.assert_allclose(wg.grad(la.det)(np.diag(d)), np.diag(d.prod() / d), rtol=1e-14)
+
+
+def test_determinants_at_the_ends_of_the_range():
+    d = np.array([1e200, 1e200, 1e-200, 1e-200])
+    value, gradient = wg.value_and_grad(la.det)(np.diag(d))
+    assert value == pytest.approx(1)
+    np.testing.assert_allclose(gradient, np.diag(1 / d), rtol=1e-12)
+    small = np.diag([1.1, 1.2, 1.3, 1.4]) * 1e-79  # Its determinant is subnormal.
+    expected = np.diag([np.delete(small.diagonal(), k).prod() for k in range(4)])
+    np.testing.assert_allclose(wg.grad(la.det)(small), expected, rtol=1e-13)
+
+
+def solves_in_scipy(a, b):
+    factors = [*(sl.cholesky(a, lower) for lower in (False, True)), sl.lu_factor(a)[0], sl.inv(a)]
+    solutions = [sl.solve(a, b), sl.solve_triangular(a, b), sl.lu_solve(sl.lu_factor(a), b)]
+    return [*factors, *solutions, *by_cholesky(a, b)]
+
+
+@pytest.mark.parametrize("order", "CF")
+def test_results_lie_in_memory_as_scipys_do(order):
+    def in_memory(a, b):
+        return np.concatenate([x.ravel("K") for x in solves_in_scipy(a, b)])
+
+    rng = np.random.default_rng(0)
+    a, b = (np.array(draw(rng), order=order) for draw in (regular(3, 3), normal(3, 2)))
+    np.testing.assert_allclose(wg.jvp(in_memory, (a, b), (a, b))[0], in_memory(a, b))
+
+
+@pytest.mark.parametrize(
+    ("function", "a"),
+    [
+        (lambda a: sl.solve(a, a[0]), np.eye(2, dtype=np.int16)),
+        (lambda a: sl.solve(a, a[:, :0]), np.zeros((2, 2))),
+        (lambda a: sl.solve(a, a[0], assume_a="unheard of"), np.ones((1, 1))),
+        (lambda a: sl.inv(a, assume_a="diagonal"), np.eye(2) + 1),
+        (lambda a: sl.inv(a, assume_a="banded"), np.eye(2) + 1),
+        (lambda a: np.array(la.slogdet(a)), np.diag([1, np.nan, 1])),
+    ],
+)
+def test_corners_follow_the_installed_version(function, a):
+    def outcome(f):
+        try:
+            with np.errstate(all="ignore"):
+                return (found := f(a)), found.dtype
+        except (KeyError, TypeError, ValueError) as error:
+            return type(error)
+
+    np.testing.assert_equal(outcome(wg.jit(function, backend="numpy")), outcome(function))
 
 
 def test_unread_entries_may_hold_anything():

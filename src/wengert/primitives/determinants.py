@@ -20,9 +20,9 @@ from wengert.primitives.structure import Sum, full, positions
 from wengert.primitives.triangles import diagonal, identity_like, to_each_entry
 
 
-def _signed_pivots(factors: Factors) -> Atom:
-    """Their product is the determinant."""
-    pivots, swaps = diagonal(factors.packed), factors.swaps
+def _signed(factors: Factors, pivots: Atom) -> Atom:
+    """Each swap of rows changes a sign."""
+    swaps = factors.swaps
     return el.select(el.equal(swaps, positions(swaps.shape, swaps.ndim - 1)), pivots, -pivots)
 
 
@@ -30,19 +30,36 @@ def _paired(da: Atom, slopes: Atom) -> Atom:
     return Sum((da.ndim - 2, da.ndim - 1))(da * slopes)
 
 
-def determinant(a: Atom, factors: Factors) -> Atom:
+def _is_normal(x: Atom) -> Atom:
+    """Whether a number has neither overflowed nor lost digits to underflow."""
+    return el.isfinite(x) & (el.absolute(x) >= np.finfo(x.dtype).tiny)
+
+
+def _polar(factors: Factors) -> tuple[Atom, Atom]:
+    pivots = diagonal(factors.packed)
+    sizes, last = el.absolute(pivots), pivots.ndim - 1
+    if pivots.is_complex:
+        signs = pivots / el.convert(el.select(el.equal(sizes, 0), 1, sizes), pivots.dtype)
+    else:  # NumPy takes a NaN to be positive.
+        signs = el.select(el.isnan(pivots), 1, el.sign(pivots))
     # Adding 0 clears the sign that a zero would take from the other pivots.
-    return Determinant()(Product(a.ndim - 2)(_signed_pivots(factors)) + 0, a, *factors)
+    sign = Product(last)(_signed(factors, signs)) + 0
+    return sign, el.convert(Sum((last,))(tr.log(sizes)), pivots.dtype)
+
+
+def determinant(a: Atom, factors: Factors) -> Atom:
+    value = Product(a.ndim - 2)(_signed(factors, diagonal(factors.packed))) + 0
+    if static(a.shape[-1]) > 3:  # A partial product may leave the range that the whole is in.
+        sign, logarithm = _polar(factors)
+        size = el.convert(tr.exp(el.real_part(logarithm)), a.dtype)
+        value = el.select(_is_normal(value), value, sign * size + 0)
+    return Determinant()(value, a, *factors)
 
 
 def sign_and_logarithm(a: Atom, factors: Factors) -> tuple[Atom, Atom]:
     """`det(a)` as a number of size 1 or 0, and the logarithm of its size."""
-    pivots, last = _signed_pivots(factors), a.ndim - 2
-    sizes = el.absolute(pivots)
-    is_zero = el.equal(sizes, 0)
-    signs = pivots / el.convert(el.select(is_zero, 1, sizes), a.dtype)
-    sign = Product(last)(signs if a.is_complex else el.sign(pivots)) + 0
-    logarithm = LogDeterminant()(el.convert(Sum((last,))(tr.log(sizes)), a.dtype), a, *factors)
+    sign, logarithm = _polar(factors)
+    logarithm = LogDeterminant()(logarithm, a, *factors)
     if a.is_complex:
         sign = sign * tr.exp(el.make_complex(0, el.imag(logarithm)))
     return sign, el.real_part(logarithm)
@@ -68,7 +85,7 @@ class Determinant(Given):
         # However small a pivot is, it cancels between the two factors, unless it is 0.
         quick = matrix_transpose(solve_by_lu(packed, swaps, identity_like(a)))
         quick = quick * to_each_entry(value, a)
-        is_regular = all_of(el.not_equal(value, 0)) & all_of(el.isfinite(quick))
+        is_regular = all_of(_is_normal(value)) & all_of(el.isfinite(quick))
         careful = build((), lambda: [Cofactors()(el.stop_gradient(a))])
         (cofactors,) = branch(is_regular, build((), lambda: [quick]), careful)
         return _paired(da, KnownCofactors()(cofactors, a))

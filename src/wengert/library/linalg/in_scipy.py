@@ -10,9 +10,9 @@ import scipy.linalg
 from numpy.linalg import LinAlgError
 
 from wengert.ir import INT, Atom
-from wengert.library.creation import laid_out
 from wengert.library.linalg import checked
 from wengert.library.linalg.checks import for_scipy, require, require_finite, require_square, solved
+from wengert.library.linalg.trials import like, trial_of
 from wengert.library.operands import as_array, atom, broadcast_to
 from wengert.library.registry import call, implements
 from wengert.library.tracer import Unsupported
@@ -28,11 +28,6 @@ from wengert.primitives.structure import broadcast, positions, reshape
 
 _SINGULAR = "A singular matrix detected."
 _NOT_DEFINITE = "{}-th leading minor of the array is not positive definite"
-
-
-def _column_major(x: Atom) -> Any:
-    """As LAPACK leaves it."""
-    return laid_out(x, "F") if x.ndim == 2 else new_array(x)
 
 
 def _at_least_2d(a: Atom) -> Atom:
@@ -88,17 +83,20 @@ def solve(
     assume_a: Any = None,
     transposed: Any = False,
 ) -> Any:
-    a, b = for_scipy(a, b, check_finite=check_finite)
-    if a.is_complex and transposed:
-        raise Unsupported("SciPy does not transpose a complex system")
-    a, b = _at_least_2d(a), reshape(b, b.shape or (1,))
+    a, b, transposed = _at_least_2d(atom(a)), atom(b), bool(transposed)
+    named = {} if assume_a is None else {"assume_a": assume_a}
+    trial = trial_of(scipy.linalg.solve, a, b, transposed=transposed, **named)
+    a, b = el.convert(a, trial.dtype), el.convert(reshape(b, b.shape or (1,)), trial.dtype)
+    require_finite(check_finite, a, b)
+    if b.type.size == 0:
+        return solved(a, b, lambda _, b: b)
     if a.type.size == 1:  # SciPy divides, whatever the structure and the shape of `b`.
         _require_pivots(a)
         return as_array(
             new_array(b) / new_array(reshape(a, a.shape[: -1 if b.ndim == 1 else None]))
         )
-    options = assume_a, bool(lower), bool(transposed)
-    return solved(a, b, lambda a, b: _solve_structured(a, b, *options))
+    options = assume_a, bool(lower), transposed
+    return like(trial, solved(a, b, lambda a, b: _solve_structured(a, b, *options)).atom)
 
 
 @implements(scipy.linalg.inv)
@@ -112,9 +110,14 @@ def inv(
 ) -> Any:
     (a,) = for_scipy(a, check_finite=check_finite)
     require_square(a)
+    named = {} if assume_a is None or a.type.size == 0 else {"assume_a": assume_a}
+    trial = trial_of(scipy.linalg.inv, a, **named)
     if assume_a in (None, "gen", "general"):
-        return new_array(solves.inverse(a, checked.regular_factors(a, _SINGULAR)))
-    return new_array(_solve_structured(a, tri.identity_like(a), assume_a, bool(lower), False))
+        return like(trial, solves.inverse(a, checked.regular_factors(a, _SINGULAR)))
+    found = _solve_structured(a, tri.identity_like(a), assume_a, bool(lower), False)
+    if assume_a == "diagonal" and trial[..., 0, 1].any():  # It has left the rest as it was.
+        found = el.select(tri.on_diagonal(a.shape), found, a)
+    return like(trial, found)
 
 
 @implements(scipy.linalg.det)
@@ -148,13 +151,16 @@ def solve_triangular(
         _require_pivots(tri.diagonal(a))
     options = bool(lower), bool(unit_diagonal), transposed
     a = el.conjugate(a) if conjugated else a
-    return solved(a, b, lambda a, b: solves.solve_triangular(a, b, *options))
+    x = solved(a, b, lambda a, b: solves.solve_triangular(a, b, *options))
+    return like(trial_of(scipy.linalg.solve_triangular, a, b), x.atom)
 
 
 @implements(scipy.linalg.cholesky)
 def cholesky(a: Any, lower: Any = False, overwrite_a: Any = False, check_finite: Any = True) -> Any:
     (a,) = for_scipy(a, check_finite=check_finite)
-    return _column_major(checked.cholesky(_at_least_2d(a), bool(lower), _NOT_DEFINITE))
+    a, lower = _at_least_2d(a), bool(lower)
+    trial = trial_of(scipy.linalg.cholesky, a, lower=lower)
+    return like(trial, checked.cholesky(a, lower, _NOT_DEFINITE))
 
 
 @implements(scipy.linalg.cho_factor)
@@ -164,13 +170,12 @@ def cho_factor(
     (a,) = for_scipy(a, check_finite=check_finite)
     a, lower = _at_least_2d(a), concrete(lower)
     factor = checked.cholesky(a, bool(lower), _NOT_DEFINITE)
-    if _KEEPS_OTHER_TRIANGLE:
+    trial, flags = trial_of(scipy.linalg.cho_factor, a, lower=lower)
+    if trial.all():  # It has left the other triangle as it was.
         factor = el.select(tri.in_triangle(a.shape, bool(lower)), factor, a)
-    stack = tuple(map(static, a.shape[:-2]))
-    return _column_major(factor), np.full(stack, lower) if stack else lower
-
-
-_KEEPS_OTHER_TRIANGLE = bool(scipy.linalg.cho_factor([[2.0, 1.0], [1.0, 2.0]])[0][1, 0])
+    if np.ndim(flags):
+        lower = np.full(tuple(map(static, a.shape[:-2])), lower)
+    return like(trial, factor), lower
 
 
 @implements(scipy.linalg.cho_solve)
@@ -184,7 +189,8 @@ def cho_solve(c_and_lower: Any, b: Any, overwrite_b: Any = False, check_finite: 
         y = solves.solve_triangular(factor, b, lower=True)
         return solves.solve_triangular(el.conjugate(factor), y, lower=True, transposed=True)
 
-    return solved(c, b, by_halves)
+    trial = trial_of(lambda c, b: scipy.linalg.cho_solve((c, bool(lower)), b), c, b)
+    return like(trial, solved(c, b, by_halves).atom)
 
 
 @implements(scipy.linalg.lu_factor)
@@ -193,7 +199,8 @@ def lu_factor(a: Any, overwrite_a: Any = False, check_finite: Any = True) -> Any
     if a.ndim < 2:
         raise ValueError("it is not a matrix")
     packed, swaps = LU().results(a)
-    return _column_major(packed), new_array(el.convert(swaps, np.int32))
+    trials = trial_of(scipy.linalg.lu_factor, a)
+    return like(trials[0], packed), new_array(el.convert(swaps, trials[1].dtype))
 
 
 @implements(scipy.linalg.lu_solve)
@@ -208,7 +215,8 @@ def lu_solve(
     def by_halves(packed: Atom, b: Atom) -> Atom:
         return solves.solve_by_lu(packed, broadcast_to(swaps, packed.shape[:-1]), b, transposed)
 
-    return solved(el.conjugate(packed) if conjugated else packed, b, by_halves)
+    trial = trial_of(lambda a, b: scipy.linalg.lu_solve(scipy.linalg.lu_factor(a), b), packed, b)
+    return like(trial, solved(el.conjugate(packed) if conjugated else packed, b, by_halves).atom)
 
 
 @implements(scipy.linalg.lu)
