@@ -1,5 +1,8 @@
 """Automatic differentiation of unchanged NumPy code, run as native code."""
 
+import importlib
+import typing
+
 from wengert import solvers  # noqa: F401  (It registers its rules.)
 from wengert.errors import RetraceWarning, SignatureError, TraceError
 from wengert.operators.at_a_point import jvp, linearize, stop_gradient, vjp
@@ -26,6 +29,9 @@ from wengert.operators.preparation import jit, prepare
 from wengert.rules.attaching import frule, non_differentiable, rrule
 from wengert.rules.checking import check_grads
 from wengert.rules.forms import Thunk
+
+if typing.TYPE_CHECKING:
+    from wengert import sparse as sparse
 
 __version__ = "0.1.0"
 
@@ -62,3 +68,9 @@ __all__ = [
     "vjp",
     "vmap",
 ]
+
+
+def __getattr__(name: str) -> object:
+    if name == "sparse":  # It imports scipy.sparse, which most programs do not need.
+        return importlib.import_module(f"{__name__}.{name}")
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

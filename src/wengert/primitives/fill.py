@@ -50,7 +50,7 @@ def filled_triangle(n: int, rows: Indices, columns: Indices) -> Pattern:
 
 
 def _holds(line: Indices, entries: list[int]) -> bool:
-    return line.take(line.searchsorted(entries), mode="clip").tolist() == entries
+    return bool(line.take(line.searchsorted(entries), mode="clip").tolist() == entries)
 
 
 @once_for_each

@@ -169,15 +169,15 @@ class Factors:
 
     def solve(self, b: Values, transposed: bool) -> Values:
         """`b` is a matrix."""
-        x = _solved(self._method, b, transposed)
+        x = solved(self._method, b, transposed)
         if self._refined_by is not None:
             residual = b - (self._refined_by.T if transposed else self._refined_by) @ x
             if np.isfinite(residual).all():
-                x += _solved(self._method, residual, transposed)
+                x += solved(self._method, residual, transposed)
         return x
 
 
-def _solved(method: Method, b: Values, transposed: bool) -> Values:
+def solved(method: Method, b: Values, transposed: bool) -> Values:
     return method.solve(b[method.order], transposed)[method.rank]
 
 
@@ -186,7 +186,7 @@ def _backward_error(method: Method, pattern: Pattern, values: Values) -> float:
     sizes, eps = pattern.matrix(abs(values)), float(np.finfo(values.dtype).eps)
     b = (sizes @ _trial_weights(pattern)).astype(values.dtype, copy=False)
     with np.errstate(all="ignore"):
-        x = _solved(method, b, False)
+        x = solved(method, b, False)
         if not abs(x).max() * eps < _NEARLY_SINGULAR:
             return np.inf
         return float((abs(b - pattern.matrix(values) @ x) / (sizes @ abs(x))).max()) / eps

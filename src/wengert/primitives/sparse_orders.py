@@ -57,10 +57,10 @@ class Ordering:
         return made
 
 
-def _ordered_by_superlu(pattern: Pattern, method: str, is_symmetric: bool) -> Ordering:
+def _ordered_by_superlu(pattern: Pattern, method: Any, is_symmetric: bool) -> Ordering:
     """SuperLU orders only as part of factoring, so let it factor something that costs nothing."""
     values = np.full(pattern.size, 1e-20, np.float32)
-    trivial = sparse.csc_array((values, (pattern.rows, pattern.columns)), pattern.shape)
+    trivial: Any = sparse.csc_array((values, (pattern.rows, pattern.columns)), pattern.shape)
     trivial += sparse.eye_array(pattern.shape[0], dtype=np.float32, format="csc")
     options = {"SymmetricMode": is_symmetric}
     rank = spilu(trivial, 0.5, 1, "basic", method, 0, 1, 1, options).perm_c

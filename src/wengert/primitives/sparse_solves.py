@@ -31,18 +31,19 @@ _LEAST_BYTES = 16 << 10
 _issued: weakref.WeakValueDictionary[int, Any] = weakref.WeakValueDictionary()
 
 
+@dataclass(unsafe_hash=True)
 class Shelf:
     """The latest factors of one place in a program, for each thread.
 
     `method(pattern, values)` makes them, or raises RuntimeError. One call is expected to need the
-    last `most` of them, and that grows whenever it proves too few.
+    last `most` of them, and that grows whenever it proves too few. A ticket is good at any equal
+    shelf, so two places that factor the same values can be merged.
     """
 
-    def __init__(
-        self, pattern: Pattern, most: int = 1, method: Callable[..., Any] = Factors
-    ) -> None:
-        self.pattern, self.most, self.method = pattern, most, method
-        self._of_thread = threading.local()
+    pattern: Pattern
+    most: int = field(default=1, compare=False)
+    method: Callable[..., Any] = Factors
+    _of_thread: threading.local = field(default_factory=threading.local, init=False, compare=False)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Shelf, (self.pattern, self.most, self.method)

@@ -7,6 +7,7 @@ from wengert.backends.native import (  # noqa: F401
     schur,
     sparse,
     spectral,
+    takahashi,
 )
 from wengert.backends.native.lapack import has_writer, write
 

@@ -2,149 +2,94 @@
 
 from __future__ import annotations
 
-import types
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from scipy import sparse
-from scipy.sparse import linalg
+from scipy.sparse import csgraph, linalg
 
 from wengert.ir import Atom
 from wengert.library.linalg.checks import require
 from wengert.library.operands import atom
 from wengert.library.registry import implements
-from wengert.library.sparse import reductions
-from wengert.library.sparse.matrices import Matrix
-from wengert.library.sparse.objects import (
-    as_matrix,
-    dense_operand,
-    from_dense,
-    is_sparse,
-    new,
-    read,
-)
+from wengert.library.sparse import reductions, superlu  # noqa: F401  (It registers its rules.)
+from wengert.library.sparse.frames import Frame
+from wengert.library.sparse.matrices import Matrix, picked, placed
+from wengert.library.sparse.objects import as_matrix, dense_operand, is_sparse, new, read
 from wengert.library.sparse.products import matrix_power
+from wengert.library.sparse.systems import System, require_right_side, require_square
 from wengert.library.statistics import root_of_squares, squared_magnitude
-from wengert.library.tracer import Constant, Unsupported, tracer
+from wengert.library.tracer import Unsupported, tracer
 from wengert.library.values import concrete, new_array, result
 from wengert.primitives import elementwise as el
-from wengert.primitives.sparse_solves import (
-    SINGULAR,
-    Shelf,
-    SolveByObject,
-    SparseFactor,
-    SparseSolve,
-)
+from wengert.primitives.patterns import Pattern
+from wengert.primitives.sparse_solves import SINGULAR
 from wengert.primitives.structure import reshape
-
-_MOST_IN_A_LOOP = 1024
-
-
-class _Solve(Constant):
-    """What a factored matrix keeps that is no array."""
-
-    def __init__(self, matrix: Matrix) -> None:
-        shape = matrix.frame.shape
-        if len(shape) != 2 or shape[0] != shape[1] or not shape[0]:
-            raise ValueError("the matrix is empty or is not square")
-        self.pattern = matrix.pattern
-        self.shelf = Shelf(self.pattern, 1 if tracer().region is None else _MOST_IN_A_LOOP)
-
-    def factor(self, values: Atom, warns: bool) -> Atom:
-        return SparseFactor(self.shelf, warns)(el.stop_gradient(values))
-
-    def __call__(self, values: Atom, ticket: Atom, b: Atom, transposed: bool = False) -> Atom:
-        if b.ndim not in (1, 2) or b.shape[0] != self.pattern.shape[0]:
-            raise ValueError("the dimensions do not match")
-        solve = SparseSolve(self.pattern, self.shelf, transposed=transposed)
-        return reshape(solve(values, reshape(b, (*b.shape, 1)[:2]), ticket), b.shape)
 
 
 @implements(linalg.spsolve)
 def spsolve(A: Any, b: Any, permc_spec: Any = None, use_umfpack: Any = True) -> Any:
     """An ordering changes only the rounding, and we keep our own."""
     matrix = as_matrix(A, sparse.csc_array).summed()
-    right = read(b).dense() if is_sparse(b) else atom(dense_operand(b))
-    dtype = np.result_type(matrix.dtype, right.dtype, np.float32)
-    solve, values = _Solve(matrix), matrix.astype(dtype).values
-    x = solve(values, solve.factor(values, warns=True), el.convert(right, dtype))
-    if x.shape[1:] in ((), (1,)):
-        return new_array(reshape(x, x.shape[:1]))
-    if not is_sparse(b):
-        return new_array(x)
-    is_compressed = matrix.frame.format in ("csr", "csc")
-    return new(from_dense(new_array(x), matrix.frame.cls if is_compressed else sparse.csc_array))
+    require_square(matrix.frame.shape)
+    right = read(b) if is_sparse(b) else atom(dense_operand(b))
+    if isinstance(right, Matrix) and right.frame.shape[1:] in ((), (1,)):
+        right = right.dense()
+    dtype = np.result_type(np.result_type(matrix.dtype, np.float32), right.dtype)
+    size, values = min(matrix.frame.shape[0], 1), matrix.astype(dtype).values
+    one = sparse.eye_array(size, dtype=dtype, format="csc")
+    linalg.spsolve(one, np.ones(size, dtype), concrete(permc_spec), False)  # For its errors.
+    if isinstance(right, Matrix):
+        system = System.here(matrix.pattern)
+        ticket = system.factor(values)
+        is_regular = el.not_equal(ticket, SINGULAR)
+        require(is_regular, "a matrix is not singular", RuntimeError, "Factor is exactly singular")
+        is_compressed = matrix.frame.format in ("csr", "csc")
+        cls = matrix.frame.cls if is_compressed else sparse.csc_array
+        if not is_compressed and is_sparse(A) and matrix.frame.is_matrix:
+            cls = sparse.csc_matrix
+        blocks = _by_blocks(
+            lambda b: system.solve(values, ticket, b), matrix.pattern, right.astype(dtype), cls
+        )
+        return new(blocks)
+    # SciPy factors the transpose of a CSR matrix, which can decide whether a pivot is exactly 0.
+    is_by_rows = matrix.frame.format == "csr"
+    system = System.here(matrix.pattern.transposed if is_by_rows else matrix.pattern)
+    x = system.solve(values, system.factor(values, True), el.convert(right, dtype), is_by_rows)
+    return new_array(reshape(x, x.shape[:1]) if x.shape[1:] == (1,) else x)
+
+
+def _by_blocks(solve: Callable[[Atom], Atom], pattern: Pattern, b: Matrix, cls: Any) -> Matrix:
+    """`A⁻¹ B`. Unconnected blocks of `A` share right sides, so a sparse inverse stays sparse."""
+    require_right_side(b.frame.shape, n := pattern.shape[0])
+    graph = pattern.matrix(np.ones(pattern.size, bool))
+    count, block = csgraph.connected_components(graph, directed=False)
+
+    def flags(rows: Any, columns: Any, shape: tuple[int, int]) -> Any:
+        return sparse.csr_array((np.ones(len(rows), bool), (rows, columns)), shape)
+
+    touched = flags(block[b.pattern.rows], b.pattern.columns, (count, b.frame.shape[1]))
+    sides = Frame.of(touched)[0].pattern  # The columns that each block needs, side by side.
+    width = int(np.diff(touched.indptr).max())
+    reached = cls(flags(np.arange(n), block, (n, count)) @ touched)
+    reached.sort_indices()
+    frame = Frame.of(reached)[0]
+
+    def places(entries: Pattern) -> Any:
+        own = block[entries.rows]
+        side = sides.locate(own, entries.columns) - touched.indptr[own]
+        return entries.rows.astype(np.int64) * width + side
+
+    x = solve(reshape(placed(b.values, places(b.pattern), n * width), (n, width)))
+    return Matrix.pruned(frame, picked(reshape(x, (n * width,)), places(frame.pattern)))
 
 
 @implements(linalg.inv)
 def inv(A: Any) -> Any:
     matrix = read(A)
-    return spsolve(
-        A, tracer().call(sparse.eye_array, matrix.frame.shape[:1], {"dtype": matrix.dtype})
-    )
-
-
-class _SuperLU:
-    """Stands for SciPy's object. Its factors are in another order, and so are not shown."""
-
-    python_type = linalg.SuperLU
-
-    def solve(self, rhs: Any, trans: str = "N") -> Any:
-        raise AssertionError("only traced code holds this object, and a rule takes the call")
-
-
-def _oriented(solve: Any, rhs: Any, trans: Any, dtype: Any) -> Any:
-    b = atom(dense_operand(rhs))
-    if not np.can_cast(b.dtype, dtype):
-        raise TypeError(f"Cannot cast array data from {b.dtype!r} to {dtype!r} safely")
-    transposed, conjugated = {"N": (0, 0), "T": (1, 0), "H": (1, 1)}[concrete(trans)]
-    b = el.convert(b, dtype)
-    x = solve(el.conjugate(b) if conjugated else b, bool(transposed))
-    return new_array(el.conjugate(x) if conjugated else x)
-
-
-@implements(linalg.splu)
-def splu(A: Any, *ordering: Any, **options: Any) -> Any:
-    if set(options) - {"permc_spec", "diag_pivot_thresh", "relax", "panel_size", "options"}:
-        raise TypeError("an option is unknown")
-    matrix = as_matrix(A, sparse.csc_array).summed()
-    solve, values = _Solve(matrix), matrix.astype(np.result_type(matrix.dtype, np.float32)).values
-    ticket = solve.factor(values, warns=False)
-    is_regular = el.not_equal(ticket, SINGULAR)
-    require(is_regular, "a matrix is not singular", RuntimeError, "Factor is exactly singular")
-    fields = {"_solve": solve, "_values": new_array(values), "_ticket": new_array(ticket)}
-    return tracer().new_object(_SuperLU, shape=matrix.frame.shape, **fields)
-
-
-@implements(_SuperLU.solve)
-def _solve_by_our_factors(self: Any, rhs: Any, trans: Any = "N") -> Any:
-    solve, values, ticket = (
-        tracer().field(self, name) for name in ("_solve", "_values", "_ticket")
-    )
-    return _oriented(lambda *b: solve(values.atom, ticket.atom, *b), rhs, trans, values.dtype)
-
-
-@implements(linalg.SuperLU.solve)
-def _solve_by_their_factors(self: Any, rhs: Any, trans: Any = "N") -> Any:
-    if not isinstance(self, linalg.SuperLU):
-        raise Unsupported("compiled code has made the factors")
-    tracer().pin_identity(self)
-    dtype = self.solve(np.zeros(self.shape[0], bool)).dtype
-    if atom(dense_operand(rhs)).shape[:1] != self.shape[:1]:
-        raise ValueError("the dimensions do not match")
-    return _oriented(
-        lambda b, transposed: reshape(
-            SolveByObject(self, transposed)(reshape(b, (*b.shape, 1)[:2])), b.shape
-        ),
-        rhs,
-        trans,
-        dtype,
-    )
-
-
-@implements(linalg.factorized)
-def factorized(A: Any) -> Any:
-    return types.MethodType(_SuperLU.solve, splu(A))
+    eye = tracer().call(sparse.eye_array, matrix.frame.shape[:1], {"dtype": matrix.dtype})
+    return spsolve(A, eye)
 
 
 @implements(linalg.norm)
