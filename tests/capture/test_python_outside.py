@@ -16,7 +16,7 @@ import numpy as np
 import pytest
 import scipy.integrate
 import scipy.linalg
-import scipy.sparse.linalg
+import scipy.signal
 import scipy.stats
 from python_checks import POINTS, Table, assert_same
 
@@ -259,6 +259,58 @@ def attributes_of_a_tuple():
     return function, lambda: setattr(fit, "error", fit.error + fit.last)
 
 
+@scenario
+def array_that_a_library_object_holds():
+    matrix = np.eye(4)
+    system = scipy.signal.StateSpace(matrix, matrix, matrix, matrix)
+
+    def function(x):
+        before = system.A
+        matrix[0] += x
+        return before @ x, system.B @ x
+
+    return function, lambda: None
+
+
+@scenario
+def array_under_another_class():
+    plain = np.ones(4)
+    records = plain.view([("a", float)])
+
+    def function(x):
+        records["a"] = x
+        return plain * x
+
+    return function, lambda: None
+
+
+@scenario
+def own_array_under_another_class():
+    def function(x):
+        y = 2 * x
+        y.view([("a", float)])[1] = (7.0,)
+        return y
+
+    return function, lambda: None
+
+
+@scenario
+def library_that_fails_after_a_callback():
+    calls = []
+
+    def callback(a, axis):
+        calls.append(axis)
+        return 0 * a.sum()
+
+    def function(x):
+        try:
+            return np.apply_over_axes(callback, np.outer(x, x), [0])
+        except ValueError:
+            return len(calls)
+
+    return function, lambda: None
+
+
 @scenario.each()
 @pytest.mark.filterwarnings("ignore::wengert.RetraceWarning")
 def test_change_is_seen(function):
@@ -284,6 +336,15 @@ def test_derivative_through_a_callback_in_a_library_object_is_refused():
     assert wg.jit(function, backend="numpy")(3.0) == 6.0
     with pytest.raises(wg.TraceError):
         wg.grad(function)(4.0)
+
+
+def test_compiled_code_sees_the_memory_order():
+    def function(a):
+        return a.tobytes("A"), (2 * a.T).tobytes("A")
+
+    jitted, a = wg.jit(function, backend="numpy"), POINTS[0].reshape(2, 2)
+    for given in (np.asfortranarray(a), a):
+        assert jitted(given) == function(given)
 
 
 def test_a_tuple_keeps_its_attributes():

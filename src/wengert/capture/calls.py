@@ -8,7 +8,6 @@ import functools
 import logging
 import operator
 import random
-import re
 import types
 import typing
 import warnings
@@ -25,7 +24,7 @@ from wengert.capture import (
     containers,
     conversions,
     copies,  # noqa: F401  (It fills the table, as `sequences` does.)
-    escape,
+    following,
     kinds,
     matrices,
     objects,
@@ -34,15 +33,12 @@ from wengert.capture import (
     standard_library,
 )
 from wengert.capture.builtins import BUILTINS, CLOSURES
-from wengert.capture.bytecode import MISSING, UnknownBytecode
+from wengert.capture.bytecode import UnknownBytecode
 from wengert.capture.flow import analysed
 from wengert.capture.iteration import Iteration
 from wengert.capture.opaque import Nature
-from wengert.errors import TraceError
-from wengert.ir import current
 from wengert.library import registry
 from wengert.library.arithmetic import UFUNCS
-from wengert.library.families import family_of
 from wengert.library.values import Method, Traced
 
 if TYPE_CHECKING:
@@ -61,13 +57,6 @@ _PURE_PACKAGES = {
     "textwrap", "_statistics", "_math_integer",
 }  # fmt: skip
 _PURE_BUILTINS = [getattr(builtins, name) for name in ("bin", "chr", "hex", "oct", "ord")]
-_IMPURE_NAMES = re.compile(
-    r"open|input|breakpoint|rand|rvs|load|save|dump|genfromtxt|fromfile|tofile|memmap|^set(?!diff|xor)|\.io\."
-)
-_SEARCHES = re.compile(
-    r"scipy\.(optimize\.(?!.*(rosen|Bounds|Constraint|Result))|sparse\.linalg\._(isolve|eigen))"
-)
-_CALLBACKS = (types.FunctionType, types.MethodType, functools.partial)
 _OPERATORS = {f"__{function.__name__.rstrip('_')}__": function for function in (*UFUNCS, float)}
 _LOGGING = {"debug", "info", "warning", "error", "critical", "exception", "log"}
 _GETTERS = (operator.itemgetter, operator.attrgetter, operator.methodcaller)
@@ -127,8 +116,8 @@ def dispatch_plainly(
     # Library code that is being followed makes closures and comprehensions of its own.
     is_own = kind is types.FunctionType and "<" in function.__qualname__ and not ev.is_old(function)
     if isinstance(function, np.ufunc) or (kinds.is_numerical(function) and not is_own):
-        return numerical(ev, function, args, kwargs)
-    if kind is types.FunctionType and not kinds.is_unreadable(function) and _is_readable(function):
+        return following.call(ev, function, args, kwargs)
+    if kind is types.FunctionType and not kinds.is_unreadable(function) and is_readable(function):
         return ev.interpret(function, args, kwargs)
     return _compiled(ev, function, args, kwargs, discards)
 
@@ -143,7 +132,7 @@ def _is_in_tables(function: Any) -> bool:
     return kinds.is_compiled(kind) and kind.__hash__ is not None and kind is not weakref.ref
 
 
-def _is_readable(function: types.FunctionType) -> bool:
+def is_readable(function: types.FunctionType) -> bool:
     try:
         analysed(function.__code__)
     except UnknownBytecode:
@@ -180,15 +169,10 @@ def _bound(
 
 def _with_rule(thing: Any, name: str) -> Any:
     """The method of a foreign object, unbound, if there is a rule for it."""
-    if _is_mutator(thing, name):
+    if following.is_mutator(thing, name):
         return None
     method = getattr(kinds.type_of(thing), name, None)
     return method if method is not None and registry.rule_for(method) else None
-
-
-def _is_mutator(thing: Any, name: str) -> bool:
-    family = family_of(kinds.type_of(thing))
-    return family is not None and name in family.mutators
 
 
 def _is_generator(kind: type) -> bool:
@@ -236,7 +220,7 @@ def _descriptor(
         return _method(ev, Method(method.__name__), args, kwargs, discards)
     name = method.__name__
     if name == "__call__" and isinstance(receiver, type):  # From a metaclass, by `super`.
-        return _construct(ev, receiver, args[1:], kwargs)
+        return construct(ev, receiver, args[1:], kwargs)
     if name == "__call__":
         return ev.call(receiver, args[1:], kwargs, discards)
     if isinstance(receiver, (np.ufunc, *kinds.VALUES)):
@@ -300,15 +284,15 @@ def _instantiate(ev: Evaluator, cls: type, args: Sequence[Any], kwargs: dict[str
     if issubclass(cls, kinds.VALUES):
         return _on_plain_values(ev, cls, args, kwargs)
     if kinds.is_numerical(cls) and not issubclass(cls, BaseException | tuple):
-        return numerical(ev, cls, args, kwargs)
+        return following.call(ev, cls, args, kwargs)
     if not kinds.is_transparent(cls):
         return _compiled(ev, cls, args, kwargs, False)
     if method := attributes.special(ev, cls, "__call__"):  # Of a metaclass.
         return ev.call(method, args, kwargs)
-    return _construct(ev, cls, args, kwargs)
+    return construct(ev, cls, args, kwargs)
 
 
-def _construct(ev: Evaluator, cls: type, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+def construct(ev: Evaluator, cls: type, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
     new = attributes.lookup(ev, cls, "__new__")
     if not isinstance(new, types.BuiltinFunctionType):
         instance = ev.call(attributes.get(ev, cls, "__new__"), [cls, *args], kwargs)
@@ -331,7 +315,7 @@ def by_rule(ev: Evaluator, function: Any, args: Sequence[Any], kwargs: dict[str,
         return found
     is_polynomial = getattr(function, "__name__", "").startswith("poly")
     if is_polynomial and any(isinstance(x, np.poly1d) for x in args):  # It may return one too.
-        return numerical(ev, function, args, kwargs)
+        return following.call(ev, function, args, kwargs)
     if getattr(function, "__module__", None) in ("math", "cmath"):
         args = [conversions.for_math(ev, function, x) for x in args]
     else:
@@ -346,92 +330,13 @@ def by_rule(ev: Evaluator, function: Any, args: Sequence[Any], kwargs: dict[str,
 registry.ALWAYS.update([np.zeros, np.ones, np.empty, np.full])  # They store one number, not many.
 
 
-def numerical(
-    ev: Evaluator, function: Any, args: Sequence[Any], kwargs: dict[str, Any], reason: str = ""
-) -> Any:
-    """A function of NumPy or SciPy that no rule covers."""
-    label = opaque.label_of(function)
-    if isinstance(function, np.ufunc) and _takes_only_objects(function):
-        # It is from `np.frompyfunc`, and hides a Python function that may read anything.
-        return escape.call(ev, function, args, kwargs, opaque.refusal_for(label))
-    if args and _is_mutator(args[0], getattr(function, "__name__", "")):
-        opaque.call(
-            ev, function, args, kwargs, Nature.PURE
-        )  # On a copy, for the sake of its error.
-        raise opaque.refusal_for(label, reason or "it changes the object")
-    is_impure = _IMPURE_NAMES.search(f"{getattr(function, '__name__', '')} {label}")
-    is_own_method = "." in getattr(function, "__qualname__", "") and ev.holds_own_objects(args[:1])
-    is_own_setter = is_own_method and function.__name__.startswith("set")
-    if is_impure and not (is_own_setter or label.endswith("default_rng")):
-        return opaque.call(ev, function, args, kwargs, Nature.UNKNOWN)
-    if (found := conversions.overridden(ev, function, args, kwargs)) is not NotImplemented:
-        return found
-    given = (*args, *kwargs.values())
-    calls_back = any(isinstance(x, _CALLBACKS) for x in given)
-    if kinds.package_of(function) == "numpy":
-        has_objects = ev.holds_own_objects(given) or any(map(kinds.is_followed, given))
-        is_worth_following = calls_back or has_objects or ev.is_any_active(given)
-    else:
-        is_worth_following = _is_worth_following_in_scipy(ev, function, given)
-    if len(given) == 1 and isinstance(given[0], Iteration) and registry.rule_for(function):
-        function(
-            x for x in range(0)
-        )  # NumPy's objection is not in the Python that would be followed.
-    if is_worth_following:
-        found = _try_interpreting(ev, function, args, kwargs, reason)
-        if found is not MISSING:
-            return found
-    return opaque.call(ev, function, args, kwargs, Nature.PURE, label, reason)
-
-
-def _is_worth_following_in_scipy(ev: Evaluator, function: Any, given: Sequence[Any]) -> bool:
-    # The steps of a search have a derivative, but it is not that of what the search finds.
-    if _SEARCHES.match(opaque.label_of(function)):
-        return False
-    # SciPy hands the user's callbacks to compiled code. Its own closures are only helpers.
-    if any(isinstance(x, _CALLBACKS) and kinds.hides_python(x) for x in given):
-        return False
-    if ev.is_any_active(given):
-        return True
-    # What SciPy makes for its own use, such as a helper object or the module of its arrays, would
-    # be foreign if it were made at run time. Then all that is done with it would be opaque too.
-    name = getattr(function, "__name__", "")
-    makes_helper = isinstance(function, type) or name.endswith(("namespace", "dtype"))
-    return name == "__new__" or (ev.library_call is not None and makes_helper)
-
-
-def _takes_only_objects(ufunc: np.ufunc) -> bool:
-    return ufunc.types == [f"{'O' * ufunc.nin}->{'O' * ufunc.nout}"]
-
-
-def _try_interpreting(
-    ev: Evaluator, function: Any, args: Sequence[Any], kwargs: dict[str, Any], reason: str
-) -> Any:
-    """Follow a library's own Python. If that fails, the real call will say whether it should."""
-    is_dispatcher = type(function) is type(np.sum)
-    inner = function.__wrapped__ if is_dispatcher else function
-    location = current.location
-    try:
-        if isinstance(inner, types.FunctionType) and _is_readable(inner):
-            with ev.inside(opaque.label_of(function), reason):
-                known = inner if inner is function else ev.heap.known(inner, "")
-                return ev.interpret(known, args, kwargs)
-        if isinstance(inner, type) and kinds.is_transparent(inner):
-            return _construct(ev, inner, args, kwargs)
-    except Exception as error:
-        is_elsewhere = isinstance(error, TraceError) and error.location not in (None, location)
-        if is_elsewhere or hasattr(error, "_wengert_location"):
-            raise  # From the user's own code, which the library called.
-    return MISSING
-
-
 def _compiled(
     ev: Evaluator, function: Any, args: Sequence[Any], kwargs: dict[str, Any], discards: bool
 ) -> Any:
     package, name = kinds.package_of(function), getattr(function, "__name__", "")
     if function is warnings.warn or (package == "logging" and name in _LOGGING):
         return opaque.call(ev, function, args, kwargs, Nature.REPORT)
-    is_pure = package in _PURE_PACKAGES and not _IMPURE_NAMES.search(str(name))
+    is_pure = package in _PURE_PACKAGES and not following.IMPURE_NAMES.search(str(name))
     if is_pure or any(function is pure for pure in _PURE_BUILTINS):
         return _on_plain_values(ev, function, args, kwargs)
     return opaque.call(ev, function, args, kwargs, Nature.UNKNOWN, discards=discards)

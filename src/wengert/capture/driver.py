@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 
 from wengert.backends.choice import Backend, Executable
-from wengert.capture import attached
+from wengert.capture import attached, sharing
 from wengert.capture.evaluator import DEEPEST_CALL, Evaluator
 from wengert.capture.export import Exporter
 from wengert.capture.guards import Guard, Source
@@ -279,6 +279,7 @@ def _check_assumptions(evaluator: Evaluator) -> None:
         return
     heap.inputs.guard_writes()
     heap.guard_distinctness()
+    sharing.guard(evaluator)
     rewritten = {r.paths[key] for r in heap.written() for key in r.writes() if key in r.paths}
     counters = (rewritten & heap.inputs.baked) - hints.changing
     is_unsound = evaluator.has_widened and evaluator.types_matter

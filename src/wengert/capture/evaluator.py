@@ -12,6 +12,7 @@ from wengert.capture import (
     attributes,
     calls,
     control,  # noqa: F401  (It adds to the handlers.)
+    following,
     forms,
     kinds,
     loops,
@@ -20,7 +21,7 @@ from wengert.capture.attached import Attachment
 from wengert.capture.bytecode import MISSING
 from wengert.capture.frames import RESULT, Frame, frame_for
 from wengert.capture.generators import Generator
-from wengert.capture.heap import constant_array
+from wengert.capture.heap import Outside, constant_array
 from wengert.capture.instructions import HANDLERS
 from wengert.capture.journal import Journal
 from wengert.capture.regions import Hints
@@ -37,6 +38,7 @@ class Evaluator(Session):
     def __init__(self, hints: Hints, mode: Mode, journal: Journal, is_preparing: bool) -> None:
         super().__init__(hints, mode, journal, is_preparing)
         self.frames: list[Frame] = []
+        self.users_calls = 0  # How many frames of the user's code have been entered.
         self.generators: list[Generator] = []  # Those that may have something to clean up.
         self.handling: BaseException | None = None
         self.world: dict[str, Any] = {"token": 0}  # Orders and taints what objects may remember.
@@ -46,6 +48,8 @@ class Evaluator(Session):
         self.is_vouched = False  # A user's rule answers for the code that is running.
         self.looked_into: set[int] = set()  # Library objects whose fields a rule has read,
         self.touched: set[int] = set()  # and those that an opaque call may have changed.
+        self.lent: dict[int, Outside] = {}  # Outside objects that opaque calls are given.
+        self.has_foreign_views = False  # Such as a masked array over a traced one.
         # The outermost library function that is being interpreted, and why its rule gave up.
         self.library_call: tuple[str, str] | None = None
 
@@ -66,7 +70,7 @@ class Evaluator(Session):
     def without_rule(
         self, function: Any, args: Sequence[Any], kwargs: dict[str, Any], reason: str
     ) -> Any:
-        return calls.numerical(self, function, args, kwargs, reason)
+        return following.call(self, function, args, kwargs, reason)
 
     def field(self, thing: Any, name: str) -> Any:
         is_visible = self.is_foreign(thing) and kinds.is_transparent(type(thing))
@@ -127,6 +131,7 @@ class Evaluator(Session):
             raise RecursionError("maximum recursion depth exceeded")
         location = current.location
         self.frames.append(frame)
+        self.users_calls += frame.is_users
         try:
             if thrown is not None:
                 self._handle(frame, frame.position - 1, thrown)

@@ -13,7 +13,7 @@ import numpy as np
 from wengert.capture import kinds
 from wengert.capture.bytecode import MISSING
 from wengert.capture.guards import Generated, Source
-from wengert.capture.heap import Heap
+from wengert.capture.heap import Heap, Outside
 from wengert.capture.iteration import Iteration, Range
 from wengert.capture.journal import current_journal
 from wengert.capture.slots import raw_get, raw_set, refill, slots_of
@@ -30,16 +30,17 @@ class Exporter(Generated):
     """Writes a function of `(values, objects)`: the `atoms` computed, and outside objects.
 
     With `lend`, the values are borrowed memory that must be copied, and outside containers are
-    copied too, as they would look by now.
+    copied too, as they would look by now. With `guards_layouts`, a row-major input must stay so.
     """
 
-    def __init__(self, heap: Heap, lend: bool = False) -> None:
+    def __init__(self, heap: Heap, lend: bool = False, guards_layouts: bool = False) -> None:
         super().__init__()
-        self.heap, self.lend = heap, lend
+        self.heap, self.lend, self.guards_layouts = heap, lend, guards_layouts
         self.atoms: list[Atom] = []
         self.arrays: list[tuple[Array, str]] = []
         self.has_objects = False  # Something was exported whose identity or state matters.
         self.has_foreign = False
+        self.foreign: list[Outside] = []  # Those of them that are from outside.
         self._memo: dict[int, tuple[object, str]] = {}
 
     def finish(self, result: str) -> Callable[..., Any]:
@@ -117,6 +118,7 @@ class Exporter(Generated):
         if record := self.heap.outside.get(id(value)):
             is_foreign = not kinds.is_transparent(type(value)) or kinds.is_numerical(type(value))
             self.has_foreign |= is_foreign
+            self.foreign += [record] * is_foreign
             self.has_objects |= not is_foreign or kinds.hides_python(value)
             return self._object(record.source, record.real)
         return self._rebuilt(value, aliased)
@@ -124,12 +126,19 @@ class Exporter(Generated):
     def _is_copied(self, value: Any, family: Family) -> bool:
         return id(value) not in self.heap.outside or (self.lend and family.is_visible(type(value)))
 
+    def _is_column_major(self, array: Array) -> bool:
+        """Code that is given a pointer, or may work in place, can tell."""
+        if array.ndim < 2 or (array.view.is_row_major and not self.guards_layouts):
+            return False
+        return bool(array.view.layout().flags.fnc)
+
     def _array(self, array: Array, aliased: bool) -> str:
         storage = array.storage
         is_whole = array.view.is_whole and array.view.base is storage
         view = f".view({self.constant(np.matrix)})" if isinstance(array, NumpyMatrix) else ""
         if self.lend:
-            copy = f"{self.constant(np.array)}({self._value(array.atom)})"
+            order = "F" if self._is_column_major(array) else "C"
+            copy = f"{self.constant(np.array)}({self._value(array.atom)}, order={order!r})"
             name = self._named(array, copy + view)
             self.arrays.append((array, name))
             return name

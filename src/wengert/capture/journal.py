@@ -2,7 +2,22 @@
 
 import threading
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
+
+from wengert.errors import Location
+
+
+class Place(NamedTuple):
+    """Which call an outcome belongs to."""
+
+    location: Location | None
+    label: str
+
+
+class _Entry(NamedTuple):
+    place: Place
+    only_looks: bool
+    outcome: Any
 
 
 class Journal:
@@ -12,21 +27,39 @@ class Journal:
     """
 
     def __init__(self) -> None:
-        self.outcomes: list[Any] = []
+        self.outcomes: list[_Entry] = []
+        self.unfollowed: set[tuple[Location | None, str]] = set()  # Library calls that failed.
         self.position = 0
         self.handles: list[Any] = []
         self.objects: Sequence[Any] = ()  # Those that the running program's guards fetched.
 
-    def once(self, perform: Callable[[], Any], site: Any) -> Any:
-        if self.position == len(self.outcomes):
-            outcome = perform()
-            self.outcomes.append((site, outcome))
+    def once(self, perform: Callable[[], Any], place: Place, only_looks: bool) -> Any:
+        """The recorded outcome of a call, or else a new one. It is never another call's."""
+        entries, k = self.outcomes, self.position
+        match = self._next_match(place, only_looks)
+        if match is None:
+            entries.insert(k, _Entry(place, only_looks, perform()))
+        else:
+            del entries[k:match]
         self.position += 1
-        return self.outcomes[self.position - 1][1]
+        return entries[k].outcome
 
-    def has_done(self, site: Any) -> bool:
-        """Whether the next outcome to replay is that of a call at this site."""
-        return self.position < len(self.outcomes) and self.outcomes[self.position][0] == site
+    def _next_match(self, place: Place, only_looks: bool) -> int | None:
+        """Two programs may look at different things, and have two names for one effect."""
+        for k in range(self.position, len(self.outcomes)):
+            entry = self.outcomes[k]
+            if entry.place == place:
+                return k
+            if not entry.only_looks and (only_looks or entry.place.location == place.location):
+                return None if only_looks else k
+        return None
+
+    def has_done(self, place: Place) -> bool:
+        """Whether the next outcome to replay is that of this call."""
+        return self.position < len(self.outcomes) and self.outcomes[self.position].place == place
+
+    def has_effects_at(self, location: Location | None) -> bool:
+        return any(e.place.location == location and not e.only_looks for e in self.outcomes)
 
     def forget_next(self) -> None:
         del self.outcomes[self.position]

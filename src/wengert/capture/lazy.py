@@ -85,7 +85,7 @@ class Values:
         while self.done < len(self.root.ops):
             op = self.root.ops[self.done]
             if op.effect:
-                if self.session.is_preparing and not _is_harmless(op):
+                if self.session.is_preparing and not is_harmless([op]):
                     raise Deferred
                 for x in op.inputs():
                     self.of(x)
@@ -98,6 +98,7 @@ class Values:
             self.done = self.session.journal.position = 0
 
 
-def _is_harmless(op: Op) -> bool:
-    calls = (inner.primitive for inner in walk([op]) if inner.effect == Effect.WORLD)
+def is_harmless(ops: list[Op]) -> bool:
+    """Whether these operations leave the world as it is."""
+    calls = (inner.primitive for inner in walk(ops) if inner.effect == Effect.WORLD)
     return all(not isinstance(call, Opaque) or call.harmless for call in calls)

@@ -13,14 +13,14 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from wengert.capture import escape, kinds
+from wengert.capture import escape, kinds, sharing
 from wengert.capture.draws import REPARAMETERISED
 from wengert.capture.export import Exporter
-from wengert.capture.journal import current_journal
+from wengert.capture.journal import Place, current_journal
 from wengert.capture.outcomes import HANDLE, Outcome, Shape, arrays_in, describe
 from wengert.capture.quiet import quietly
 from wengert.capture.regions import CannotStage, Deferred
-from wengert.errors import Location, TraceError
+from wengert.errors import TraceError
 from wengert.ir import Atom, Bailout, Const, Effect, current, emit
 from wengert.library.operands import fixed
 from wengert.library.values import Array, Method, Scalar
@@ -51,7 +51,7 @@ class _Call:
     arguments: Callable[..., Any]
     nature: Nature
     discards: bool
-    site: tuple[Location | None, str]
+    site: Place
     expected: Any = None
     mismatch: Check | None = None
 
@@ -86,6 +86,11 @@ class _Call:
             value, None, written, tuple(shared), borrowed and bool(results), tuple(retained)
         )
 
+    def once(self, values: Sequence[Any]) -> Outcome:
+        only_looks = self.nature is Nature.QUERY
+        found: Outcome = current_journal().once(lambda: self.perform(values), self.site, only_looks)
+        return found
+
     def typed(self, outcome: Outcome) -> tuple[Any, list[Any]]:
         """What the program assumes of an outcome, and the values that it takes from it."""
         leaves: list[Any] = []
@@ -95,12 +100,7 @@ class _Call:
         return (shape, bool(outcome.error), tuple(outcome.written), *outcome[3:]), leaves
 
     def __call__(self, *values: Any) -> Sequence[Any]:
-        journal = current_journal()
-        outcome = (
-            journal.once(lambda: self.perform(values), self.site)
-            if self.is_ordered
-            else self.perform(values)
-        )
+        outcome = self.once(values) if self.is_ordered else self.perform(values)
         assumed, leaves = self.typed(outcome)
         if assumed != self.expected:
             assert self.mismatch is not None
@@ -159,17 +159,20 @@ def call(
     if nature is Nature.UNKNOWN:
         evaluator.before_touching(args)
     label = label or label_of(function)
+    site = Place(current.location, label)
     if evaluator.library_call:
         reason = evaluator.library_call[1] or reason or f"it calls {label}, which has no rule"
         label = evaluator.library_call[0]
     refusal = refusal_for(label, reason)
-    exporter = Exporter(evaluator.heap, lend=True)
+    exporter = Exporter(evaluator.heap, lend=True, guards_layouts=nature is Nature.UNKNOWN)
     parts = [exporter.expression(x) for x in (function, tuple(args))]
     keywords = ", ".join(f"{key!r}: {exporter.expression(x)}" for key, x in kwargs.items())
     arrays = "".join(f"{name}, " for _, name in exporter.arrays)
     if nature in (Nature.PURE, Nature.TEXT) and exporter.has_foreign:
         nature = Nature.QUERY
-    site = (current.location, label)
+    if nature not in (Nature.DRAW, Nature.REPORT):
+        changed = args if nature is Nature.UNKNOWN else [kwargs.get("out")]
+        sharing.note_loans(evaluator, exporter.foreign, changed)
     escapes = _escapes(evaluator, function, (*args, *kwargs.values()), nature, exporter)
     if escapes and not _must_replay(evaluator, site, nature):
         only_looks = nature in (Nature.REPORT, Nature.TEXT)
@@ -177,6 +180,8 @@ def call(
     arguments = exporter.finish(f"{', '.join(parts)}, {{{keywords}}}, ({arrays})")
     runner = _Call(arguments, nature, discards and nature is Nature.UNKNOWN and not arrays, site)
     outcome, is_guess = _example(evaluator, runner, exporter.atoms, label)
+    if outcome.shared and not all(map(kinds.is_numeric_array, arrays_in(outcome.value))):
+        evaluator.has_foreign_views = True
     if outcome.retained:
         # The copy that was lent is the same as the array only until either one is written.
         if not _is_familiar(type(outcome.value)) or isinstance(outcome.value, _POINTERS):
@@ -207,6 +212,8 @@ def _escapes(
     has_containers = any(isinstance(x, kinds.CONTAINERS) for x in args)
     if nature is Nature.DRAW:
         return has_containers and function.__name__ == "shuffle"
+    if evaluator.hints.escapes and evaluator.hints.shares and exporter.has_foreign:
+        return True
     if exporter.has_objects or (
         evaluator.hints.escapes and exporter.arrays and not isinstance(function, np.ufunc)
     ):
@@ -216,7 +223,7 @@ def _escapes(
     return nature is Nature.UNKNOWN and (has_containers or evaluator.has_escaped or is_unfamiliar)
 
 
-def _must_replay(evaluator: Evaluator, site: object, nature: Nature) -> bool:
+def _must_replay(evaluator: Evaluator, site: Place, nature: Nature) -> bool:
     """Whether an earlier attempt at this call has already had this effect, on copies."""
     if not evaluator.hints.escapes or evaluator.region or evaluator.is_preparing:
         return False
@@ -272,9 +279,8 @@ def _example(
     if evaluator.is_preparing and runner.nature is not Nature.QUERY:
         raise Deferred
     evaluator.values.catch_up()
-    journal = evaluator.journal
-    outcome = journal.once(lambda: runner.perform(values), runner.site)
-    journal.position -= 1  # The operation that is about to be emitted will replay it.
+    outcome = runner.once(values)
+    evaluator.journal.position -= 1  # The operation that is about to be emitted will replay it.
     return outcome, False
 
 

@@ -49,6 +49,7 @@ class Hints:
     exact_types: bool = False  # Never let a Python number stand in for a wider type.
     overlapping: bool = False  # Arrays from outside share memory, and one of them is written.
     escapes: bool = False  # Compiled code gets hold of Python objects that the function uses.
+    shares: bool = False  # That is because a library's object holds an array that is written.
     escapes_at: Location | None = None
     appended: dict[Site, int] = field(default_factory=dict)  # By loops with no known bound.
     room: dict[Hashable, int] = field(default_factory=dict)  # For tables that have filled up.

@@ -1,0 +1,134 @@
+"""Functions of NumPy and SciPy that no rule covers: their Python is followed, or they are run."""
+
+from __future__ import annotations
+
+import functools
+import re
+import types
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from wengert.capture import calls, conversions, escape, kinds, opaque
+from wengert.capture.bytecode import MISSING
+from wengert.capture.iteration import Iteration
+from wengert.capture.lazy import is_harmless
+from wengert.capture.opaque import Nature
+from wengert.capture.regions import Restart
+from wengert.errors import TraceError
+from wengert.ir import current
+from wengert.library import registry
+from wengert.library.families import family_of
+from wengert.library.values import Array
+
+if TYPE_CHECKING:
+    from wengert.capture.evaluator import Evaluator
+
+IMPURE_NAMES = re.compile(
+    r"open|input|breakpoint|rand|rvs|load|save|dump|genfromtxt|fromfile|tofile|memmap|^set(?!diff|xor)|\.io\."
+)
+_SEARCHES = re.compile(
+    r"scipy\.(optimize\.(?!.*(rosen|Bounds|Constraint|Result))|sparse\.linalg\._(isolve|eigen))"
+)
+_CALLBACKS = (types.FunctionType, types.MethodType, functools.partial)
+
+
+def is_mutator(thing: Any, name: str) -> bool:
+    family = family_of(kinds.type_of(thing))
+    return family is not None and name in family.mutators
+
+
+def call(
+    ev: Evaluator, function: Any, args: Sequence[Any], kwargs: dict[str, Any], reason: str = ""
+) -> Any:
+    label = opaque.label_of(function)
+    if isinstance(function, np.ufunc) and _takes_only_objects(function):
+        # It is from `np.frompyfunc`, and hides a Python function that may read anything.
+        return escape.call(ev, function, args, kwargs, opaque.refusal_for(label))
+    if args and is_mutator(args[0], getattr(function, "__name__", "")):
+        opaque.call(ev, function, args, kwargs, Nature.PURE)  # On a copy, for its error.
+        raise opaque.refusal_for(label, reason or "it changes the object")
+    is_impure = IMPURE_NAMES.search(f"{getattr(function, '__name__', '')} {label}")
+    is_own_method = "." in getattr(function, "__qualname__", "") and ev.holds_own_objects(args[:1])
+    is_own_setter = is_own_method and function.__name__.startswith("set")
+    if is_impure and not (is_own_setter or label.endswith("default_rng")):
+        return opaque.call(ev, function, args, kwargs, Nature.UNKNOWN)
+    if (found := conversions.overridden(ev, function, args, kwargs)) is not NotImplemented:
+        return found
+    given = (*args, *kwargs.values())
+    calls_back = any(isinstance(x, _CALLBACKS) for x in given)
+    if kinds.package_of(function) == "numpy":
+        has_objects = ev.holds_own_objects(given) or any(map(kinds.is_followed, given))
+        is_worth_following = calls_back or has_objects or ev.is_any_active(given)
+    else:
+        is_worth_following = _is_worth_following_in_scipy(ev, function, given)
+    if len(given) == 1 and isinstance(given[0], Iteration) and registry.rule_for(function):
+        function(x for x in range(0))  # NumPy's objection is not in its Python.
+    if is_worth_following:
+        found = _try_interpreting(ev, function, args, kwargs, reason)
+        if found is not MISSING:
+            return found
+    return opaque.call(ev, function, args, kwargs, Nature.PURE, label, reason)
+
+
+def _is_worth_following_in_scipy(ev: Evaluator, function: Any, given: Sequence[Any]) -> bool:
+    # The steps of a search have a derivative, but it is not that of what the search finds.
+    if _SEARCHES.match(opaque.label_of(function)):
+        return False
+    # SciPy hands the user's callbacks to compiled code. Its own closures are only helpers.
+    if any(isinstance(x, _CALLBACKS) and kinds.hides_python(x) for x in given):
+        return False
+    if ev.is_any_active(given):
+        return True
+    # What SciPy makes for its own use, such as a helper object or the module of its arrays, would
+    # be foreign if it were made at run time. Then all that is done with it would be opaque too.
+    name = getattr(function, "__name__", "")
+    makes_helper = isinstance(function, type) or name.endswith(("namespace", "dtype"))
+    return name == "__new__" or (ev.library_call is not None and makes_helper)
+
+
+def _takes_only_objects(ufunc: np.ufunc) -> bool:
+    return ufunc.types == [f"{'O' * ufunc.nin}->{'O' * ufunc.nout}"]
+
+
+def _try_interpreting(
+    ev: Evaluator, function: Any, args: Sequence[Any], kwargs: dict[str, Any], reason: str
+) -> Any:
+    """Follow a library's own Python. If that fails, the real call will say whether it should.
+
+    The real call must then not repeat what was done before the failure.
+    """
+    location, label, is_outermost = current.location, opaque.label_of(function), not ev.library_call
+    if is_outermost and (location, label) in ev.journal.unfollowed:
+        return MISSING
+    leaves = list(ev.leaves((*args, *kwargs.values())))
+    contents = {x.storage: x.storage.value for x in leaves if isinstance(x, Array)}
+    scope, position, users_calls = current.scope, len(current.scope.ops), ev.users_calls
+    try:
+        return _interpret(ev, function, args, kwargs, reason)
+    except Exception as error:
+        is_elsewhere = isinstance(error, TraceError) and error.location not in (None, location)
+        if is_elsewhere or hasattr(error, "_wengert_location"):
+            raise  # From the user's own code, which the library called.
+    for storage, value in contents.items():
+        storage.value = value
+    is_method = "." in getattr(function, "__qualname__", "") and ev.holds_own_objects(args[:1])
+    has_effects = is_method or ev.users_calls > users_calls or not is_harmless(scope.ops[position:])
+    if has_effects and is_outermost and not (ev.has_escaped or ev.journal.has_effects_at(location)):
+        ev.journal.unfollowed.add((location, label))
+        raise Restart
+    return MISSING
+
+
+def _interpret(
+    ev: Evaluator, function: Any, args: Sequence[Any], kwargs: dict[str, Any], reason: str
+) -> Any:
+    inner = function.__wrapped__ if type(function) is type(np.sum) else function
+    if isinstance(inner, types.FunctionType) and calls.is_readable(inner):
+        with ev.inside(opaque.label_of(function), reason):
+            known = inner if inner is function else ev.heap.known(inner, "")
+            return ev.interpret(known, args, kwargs)
+    if isinstance(inner, type) and kinds.is_transparent(inner):
+        return calls.construct(ev, inner, args, kwargs)
+    return MISSING
