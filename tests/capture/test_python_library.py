@@ -22,8 +22,8 @@ import weakref
 
 import numpy as np
 import pytest
-import scipy.integrate
 import scipy.interpolate
+import scipy.ndimage
 from python_checks import POINTS, Table, check, check_refused
 
 import wengert as wg
@@ -343,14 +343,14 @@ def data_objects(x):
     return x * SPLINE(times), x[0] * SPLINE.derivative()(0.5), x * line(times), SPLINE.x[1] * x
 
 
-@refused
+@case
 def spline_at_the_input(x):
     return SPLINE(x)
 
 
 @refused
 def callback_from_compiled_code(x):
-    return scipy.integrate.quad(lambda t: t * x[0], 0, 1)[0]
+    return scipy.ndimage.generic_filter(KNOTS, lambda window: window.sum() * x[0], 3)
 
 
 @case.each()

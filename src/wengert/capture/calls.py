@@ -126,7 +126,7 @@ def _is_in_tables(function: Any) -> bool:
     """Whether a callable can be looked up: its hash must not run anyone's Python."""
     if isinstance(function, type):
         return type(function).__hash__ is type.__hash__
-    kind = type(function)
+    kind: Any = type(function)
     if kind.__hash__ is object.__hash__ and kind.__eq__ is object.__eq__:
         return True
     return kinds.is_compiled(kind) and kind.__hash__ is not None and kind is not weakref.ref

@@ -9,13 +9,12 @@ import types
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
-
 from wengert.capture import attributes, containers, kinds, opaque
 from wengert.capture.builtins import handles
 from wengert.capture.bytecode import MISSING
 from wengert.capture.iteration import Range
 from wengert.capture.slots import slots_of
+from wengert.library.creation import laid_out
 from wengert.library.numpy_matrix import in_class
 from wengert.library.values import Array, Scalar
 
@@ -52,7 +51,7 @@ def _copy(ev: Evaluator, thing: Any, memo: dict[int, Any] | None) -> Any:
     if isinstance(thing, _IMMUTABLE):
         return thing
     if isinstance(thing, Array):
-        return noted(in_class(thing.python_type, np.copy(thing)))
+        return noted(in_class(thing.python_type, laid_out(thing.atom, "K", thing)))
     if not kinds.is_transparent(type(thing)) or ev.is_foreign(thing):
         if isinstance(thing, types.MethodType):
             return types.MethodType(thing.__func__, part(thing.__self__))

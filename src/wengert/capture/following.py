@@ -124,7 +124,8 @@ def _try_interpreting(
 def _interpret(
     ev: Evaluator, function: Any, args: Sequence[Any], kwargs: dict[str, Any], reason: str
 ) -> Any:
-    inner = function.__wrapped__ if type(function) is type(np.sum) else function
+    is_dispatcher = type(function) is type(np.sum)
+    inner = function.__wrapped__ if is_dispatcher else function
     if isinstance(inner, types.FunctionType) and calls.is_readable(inner):
         with ev.inside(opaque.label_of(function), reason):
             known = inner if inner is function else ev.heap.known(inner, "")

@@ -213,7 +213,7 @@ def has_attributes(thing: Any) -> bool:
     return isinstance(thing, tuple) and bool(type(thing).__dictoffset__)
 
 
-def with_items(model: tuple[Any, ...], items: Any) -> Any:
+def with_items(model: Any, items: Any) -> Any:
     """A tuple that stands for the model, and shares its attributes."""
     made = rebuilt_tuple(type(model), items)
     if has_attributes(model):

@@ -126,7 +126,7 @@ def _bmat(ev: Evaluator, obj: Any, ldict: Any = None, gdict: Any = None) -> Any:
         cause = "it looks up the names in its text among its caller's variables"
         fix = "give it the blocks in nested lists"
         raise TraceError("cannot follow numpy.bmat", current.location, cause, fix)
-    return ev.interpret(np.bmat, [obj, ldict, gdict], {})
+    return ev.interpret(vars(np)["bmat"], [obj, ldict, gdict], {})
 
 
 # `poly1d`, which is interpreted but for the places where it drops coefficients.

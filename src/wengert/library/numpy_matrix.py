@@ -63,13 +63,13 @@ def product(a: Any, b: Any) -> Array:
 def power(a: Array, exponent: Any) -> Array:
     x = plain(a)
     found = np.linalg.matrix_power(x, exponent)
-    return a if found is x else as_matrix(found)
+    return a if found is x else asmatrix(found)
 
 
 def inverse(a: Array) -> Array:
     rows, columns = a.shape
     x = plain(a)
-    return as_matrix(np.linalg.inv(x) if rows == columns else np.linalg.pinv(x))
+    return asmatrix(np.linalg.inv(x) if rows == columns else np.linalg.pinv(x))
 
 
 def get_item(a: Array, index: Any) -> Any:
