@@ -358,6 +358,8 @@ def test_a_tuple_keeps_its_attributes():
 
     found, expected = wg.jit(function, backend="numpy")(POINTS[0]), function(POINTS[0])
     assert_same((found, vars(found)), (expected, vars(expected)))
+    _, aux = wg.grad(lambda x: (x[0], function(x)), has_aux=True)(POINTS[0])
+    assert_same(vars(aux), vars(expected))
 
 
 @pytest.mark.filterwarnings("error")

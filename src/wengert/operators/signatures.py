@@ -57,7 +57,7 @@ def parts_of(value: Any) -> dict[Any, Any] | None:
 
 def with_parts(container: Any, parts: dict[Any, Any]) -> Any:
     if isinstance(container, tuple):
-        return kinds.rebuilt_tuple(type(container), parts.values())
+        return kinds.with_items(container, parts.values())
     made = copy.copy(container)
     if getattr(container, "__dict__", None) is container:  # Its entries are its attributes.
         made.__dict__ = made

@@ -41,8 +41,7 @@ def children(ev: Evaluator, node: Any) -> dict[Any, Any] | None:
 
 
 def assemble(ev: Evaluator, kind: type, parts: dict[Any, Any]) -> Any:
-    made = assembled(kind, parts)
-    return made if isinstance(made, tuple) else ev.heap.new_instance(made)
+    return ev.heap.new_instance(assembled(kind, parts))
 
 
 def assembled(kind: type, parts: dict[Any, Any]) -> Any:
@@ -72,7 +71,7 @@ def copy_with(
     made = assemble(ev, kind, parts)
     if isinstance(node, collections.defaultdict):
         made.default_factory = attributes.get(ev, node, "default_factory")
-    if not kind.__dictoffset__ or kinds.is_compiled(kind) or isinstance(node, tuple):
+    if not kind.__dictoffset__ or kinds.is_compiled(kind):
         return made
     if (own := ev.heap.permanent(node, "__dict__")) is node:  # Its entries are its attributes.
         made.__dict__ = made
