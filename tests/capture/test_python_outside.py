@@ -15,6 +15,7 @@ import types
 import numpy as np
 import pytest
 import scipy.integrate
+import scipy.interpolate
 import scipy.linalg
 import scipy.signal
 import scipy.stats
@@ -307,6 +308,18 @@ def library_that_fails_after_a_callback():
             return np.apply_over_axes(callback, np.outer(x, x), [0])
         except ValueError:
             return len(calls)
+
+    return function, lambda: None
+
+
+@scenario
+def library_object_changed_by_an_unbound_method():
+    spline = scipy.interpolate.CubicSpline([0.0, 1.0, 2.0], [0.0, 1.0, 0.0])
+
+    def function(x):
+        before = spline(x)
+        scipy.interpolate.PPoly.extend(spline, np.ones((4, 1)), spline.x[-1:] + 1)
+        return before + spline(x + 2)
 
     return function, lambda: None
 

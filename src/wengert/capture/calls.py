@@ -199,7 +199,7 @@ def _method(
     elif issubclass(kind, logging.Logger | logging.LoggerAdapter) and name in _LOGGING:
         nature = Nature.REPORT
     elif issubclass(kind, kinds.VALUES) or (
-        kinds.is_numerical(kind) and name in ("__call__", "dot", "toarray", "copy")
+        kinds.is_numerical(kind) and name in following.PURE_METHODS
     ):
         nature = Nature.PURE
     else:

@@ -31,6 +31,7 @@ IMPURE_NAMES = re.compile(
 _SEARCHES = re.compile(
     r"scipy\.(optimize\.(?!.*(rosen|Bounds|Constraint|Result))|sparse\.linalg\._(isolve|eigen))"
 )
+PURE_METHODS = ("__call__", "dot", "toarray", "copy")
 _CALLBACKS = (types.FunctionType, types.MethodType, functools.partial)
 
 
@@ -69,7 +70,16 @@ def call(
         found = _try_interpreting(ev, function, args, kwargs, reason)
         if found is not MISSING:
             return found
-    return opaque.call(ev, function, args, kwargs, Nature.PURE, label, reason)
+    may_change = _is_foreign_method(ev, function, args) and not registry.rule_for(function)
+    nature = Nature.UNKNOWN if may_change else Nature.PURE
+    return opaque.call(ev, function, args, kwargs, nature, label, reason)
+
+
+def _is_foreign_method(ev: Evaluator, function: Any, args: Sequence[Any]) -> bool:
+    """As in `PPoly.extend(spline, ...)`."""
+    owners = kinds.type_of(args[0]).__mro__ if args and ev.is_foreign(args[0]) else ()
+    name = getattr(function, "__name__", "")
+    return name not in PURE_METHODS and any(vars(cls).get(name) is function for cls in owners)
 
 
 def _is_worth_following_in_scipy(ev: Evaluator, function: Any, given: Sequence[Any]) -> bool:
