@@ -4,9 +4,16 @@ import numpy as np
 from rule_checks import Case, normal
 from scipy import sparse
 
+FORMATS = "csr", "csc", "coo", "dia", "bsr", "lil", "dok"
+CLASSES = [getattr(sparse, f"{f}_{kind}") for f in FORMATS for kind in ("array", "matrix")]
+
 # Unsorted, with a duplicate, an empty row and an empty column.
 ROWS, COLUMNS = np.array([3, 0, 1, 0, 3, 1, 0, 3]), np.array([1, 3, 1, 0, 3, 0, 3, 0])
 OTHER_ROWS, OTHER_COLUMNS = np.array([0, 1, 2, 2, 3, 3]), np.array([0, 2, 1, 2, 3, 0])
+
+
+def by_name(x):
+    return (x if isinstance(x, type) else type(x)).__name__
 
 
 def first(values, cls=sparse.csr_array):

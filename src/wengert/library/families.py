@@ -29,6 +29,14 @@ class Family:
         """The result, or NotImplemented."""
         raise NotImplementedError
 
+    def with_data(self, real: Any, change: Callable[[Any], Any]) -> Any:
+        """Outside any capture: a real instance like this one, with `change` made to its values."""
+        raise NotImplementedError
+
+    def real_split(self, real: Any) -> tuple[Callable[[Any], Any], Any]:
+        """Outside any capture: a function that makes an instance of a vector, and this one's."""
+        raise NotImplementedError
+
     # For a derivative, an instance is one vector, and a `frame` that says what that stands for.
 
     def split(self, thing: Any) -> tuple[Any, Atom]:

@@ -170,15 +170,17 @@ def _linearize(ev: Evaluator, f: Any, *primals: Any, has_aux: bool = False) -> A
 @handles(stop_gradient)
 def _stop_gradient(ev: Evaluator, x: Any) -> Any:
     def stopped(leaf: Any, *_: Any) -> Any:
+        if sparse := trees.split(leaf):
+            return sparse.with_values(el.stop_gradient(sparse.vector.atom))
         if trees.is_sparse(leaf):
-            return trees.with_values(leaf, el.stop_gradient)
+            return trees.copied(leaf)
         if isinstance(leaf, kinds.Foreign):
             return kinds.Foreign(el.stop_gradient(leaf.handle), leaf.python_type)
         if trees.is_numeric(leaf):
             return trees.like(leaf, el.stop_gradient(dynamic_atom(leaf)))
         # An object from outside holds nothing that is differentiated, until something is written.
         is_untouched = ev.is_old(leaf) and not (any(ev.heap.written()) or ev.heap.inputs.written())
-        if trees.is_inert(leaf) or is_untouched or family_of(type(leaf)) or ev.is_foreign(leaf):
+        if trees.is_inert(leaf) or is_untouched or ev.is_foreign(leaf):
             return leaf
         raise TraceError(
             f"cannot stop the gradient of {trees.describe(leaf)}",

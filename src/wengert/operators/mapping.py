@@ -14,6 +14,7 @@ from wengert.capture.evaluator import Evaluator
 from wengert.capture.regions import CannotStage, Site
 from wengert.errors import TraceError
 from wengert.ir import ArrayType, Atom, Effect, Scope, Var, append, current
+from wengert.library.families import Family
 from wengert.library.operands import as_array, atom
 from wengert.library.values import Array, new_array, result
 from wengert.operators import trees
@@ -28,6 +29,13 @@ class _Axes:
     """A container of axes, made hashable."""
 
     parts: tuple[tuple[Any, Any], ...]
+
+
+class _Pattern(kinds.Constant):
+    """A sparse result, less its values. As a dataclass it would be taken for a container."""
+
+    def __init__(self, family: Family, frame: Any) -> None:
+        self.family, self.frame = family, frame
 
 
 def _frozen(axes: Any) -> Any:
@@ -125,14 +133,18 @@ class _Mapping:
         args = _map_with_axes(ev, lambda *_: next(parts), self.args, self.recipe.in_axes, "in_axes")
 
         def collect(leaf: Any, path: str, _: bool) -> Any:
+            skeleton[path] = np.ndarray if trees.is_numeric(leaf) else leaf
             if trees.is_numeric(leaf):
                 leaves.append(trees.copied(leaf))
+            elif sparse := trees.split(leaf):
+                leaves.append(sparse.vector)
+                skeleton[path] = sparse.frame
+                return _Pattern(sparse.family, sparse.frame)
             elif not (ev.is_plain(leaf) or ev.is_old(leaf)):
                 raise TypeError(
                     f"vmap cannot stack result{path}, which is {trees.describe(leaf)}: return "
                     "numbers and arrays, alone or in tuples, lists, dicts and dataclasses"
                 )
-            skeleton[path] = np.ndarray if trees.is_numeric(leaf) else leaf
             return leaf
 
         self.example = trees.map_leaves(ev, collect, ev.call(self.function, args, self.kwargs))
@@ -157,6 +169,8 @@ class _Mapping:
         remaining = iter(stacks)
 
         def placed(leaf: Any, axis: int | None) -> Any:
+            if isinstance(leaf, _Pattern):
+                return self._matrices(leaf, next(remaining), axis)
             if not trees.is_numeric(leaf):
                 return leaf
             stack = next(remaining)
@@ -167,6 +181,13 @@ class _Mapping:
             )
 
         return _map_with_axes(self.ev, placed, self.example, self.recipe.out_axes, "out_axes")
+
+    def _matrices(self, pattern: _Pattern, stack: Atom, axis: int | None) -> Any:
+        """Sparse results cannot be stacked, and come as a list."""
+        if axis not in (0, None):
+            raise ValueError("out_axes must be 0 or None for a sparse result")
+        values = stack if axis == 0 else atom(self._shared(stack))
+        return pattern.family.joined(pattern.frame, values)
 
     def _shared(self, stack: Atom) -> Any:
         """The one value of a result that is not stacked."""

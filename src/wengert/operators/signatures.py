@@ -126,8 +126,8 @@ class Fitting:
         return value if is_unchanged else with_parts(value, fitted)
 
     def _as_floats(self, value: Any, dtype: np.dtype[Any], name: str) -> Any:
-        if family_of(type(value)):
-            return value.astype(dtype)
+        if family := family_of(type(value)):
+            return family.with_data(value, lambda data: self._as_floats(data, dtype, name))
         if isinstance(value, np.ndarray):
             self.converted.append((value, floats := value.astype(dtype), name))
             return floats

@@ -5,6 +5,7 @@ from __future__ import annotations
 import collections
 import dataclasses
 import functools
+import operator
 import types
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -15,7 +16,7 @@ import numpy as np
 from wengert.capture import attributes, forms, kinds
 from wengert.capture.evaluator import Evaluator
 from wengert.ir import ArrayType, Atom
-from wengert.library.families import family_of
+from wengert.library.families import Family, family_of
 from wengert.library.numpy_matrix import in_class
 from wengert.library.operands import atom, inexact_dtype, is_python_number
 from wengert.library.tracer import tracer
@@ -157,7 +158,7 @@ class Tree(kinds.Constant):
             if family := family_of(self.kind):
                 vector = family.aligned(self.frame, ev.heap.resolved(value), role, batched)
                 return [Given(vector, self.type, role)]
-            if family_of(kinds.type_of(value)):
+            if is_sparse(value):
                 value = ev.call(attributes.get(ev, value, "toarray"), [])
             if not (is_numeric(value) or isinstance(value, list | tuple | range)):
                 raise TypeError(f"{role} must be a number or an array, not {describe(value)}")
@@ -249,24 +250,29 @@ def is_differentiable(leaf: Any, in_record: bool) -> bool:
     return dtype.kind in ("fc" if in_record else "fciu")
 
 
-def _split(leaf: Any) -> tuple[Any, Array]:
-    family = family_of(kinds.type_of(leaf))
-    assert family is not None
+class Split(NamedTuple):
+    """A sparse matrix, as a vector of values and what says where they stand."""
+
+    leaf: Any
+    family: Family
+    frame: Any
+    vector: Array
+
+    def with_values(self, values: Atom) -> Any:
+        return self.family.joined(self.frame, values, like=self.leaf)
+
+
+def split(leaf: Any, in_record: bool = False) -> Split | None:
+    """None unless it is a sparse matrix with a derivative."""
+    if (family := family_of(kinds.type_of(leaf))) is None:
+        return None
     frame, vector = family.split(leaf)
-    return frame, new_array(vector)
+    found = Split(leaf, family, frame, new_array(vector))
+    return found if is_differentiable(found.vector, in_record) else None
 
 
-def is_sparse(leaf: Any, in_record: bool = False) -> bool:
-    """Whether it is a sparse matrix with a derivative."""
-    return bool(family_of(kinds.type_of(leaf))) and is_differentiable(_split(leaf)[1], in_record)
-
-
-def with_values(leaf: Any, change: Callable[[Atom], Atom]) -> Any:
-    """A copy of a sparse matrix, with other values."""
-    family = family_of(kinds.type_of(leaf))
-    assert family is not None
-    frame, vector = family.split(leaf)
-    return family.joined(frame, change(vector), like=leaf)
+def is_sparse(leaf: Any) -> bool:
+    return family_of(kinds.type_of(leaf)) is not None
 
 
 def flatten(
@@ -283,14 +289,13 @@ def flatten(
         leaves = [leaf for _, its_leaves in found.values() for leaf in its_leaves]
         return Tree(type(value), {key: tree for key, (tree, _) in found.items()}), leaves
     kind = kinds.type_of(value)
-    if is_sparse(value, in_record):
-        frame, vector = _split(value)
-        return Tree(kind, type=inexact(vector).type, frame=frame), [vector]
+    if sparse := split(value, in_record):
+        return Tree(kind, type=inexact(sparse.vector).type, frame=sparse.frame), [sparse.vector]
     if is_differentiable(value, in_record):
         return Tree(kind, type=inexact(value).type), [value]
     # A field may be a logger, say. But not a data frame, nor an object made around results.
     is_label = in_record and not hasattr(kind, "shape") and (not is_result or ev.is_old(value))
-    if not (is_numeric(value) or is_inert(value) or is_label or family_of(kind)):
+    if not (is_numeric(value) or is_inert(value) or is_label or is_sparse(value)):
         raise TypeError(
             f"{role} is {describe(value)}, which has no derivative: use numbers and arrays, "
             "alone or in tuples, lists, dicts and dataclasses"
@@ -312,8 +317,8 @@ def like(leaf: Any, value: Atom) -> Any:
 
 
 def copied(leaf: Any, *_: Any) -> Any:
-    if family_of(kinds.type_of(leaf)):
-        return tracer().call(kinds.type_of(leaf).copy, [leaf])  # type: ignore[attr-defined]
+    if is_sparse(leaf):
+        return tracer().call(operator.methodcaller("copy"), [leaf])
     return like(leaf, atom(leaf)) if isinstance(leaf, Array) else leaf
 
 
@@ -331,8 +336,8 @@ def with_leaves(ev: Evaluator, value: Any, leaves: Iterator[Any], in_record: boo
             in_record |= is_record(node)
             parts = {key: replaced(part, in_record) for key, part in parts.items()}
             return copy_with(ev, node, parts, lambda x, _: map_leaves(ev, beside_the_fields, x))
-        if is_sparse(node, in_record):
-            return with_values(node, lambda _: next(leaves).atom)
+        if sparse := split(node, in_record):
+            return sparse.with_values(next(leaves).atom)
         successor = next(leaves) if is_differentiable(node, in_record) else copied(node)
         if isinstance(node, Array):
             successors[id(node)] = successor

@@ -36,6 +36,11 @@ class Probe(Primitive):
         return slots.reshape(np.shape(keys))
 
 
+def slots_for(count: int) -> int:
+    """The length of a table that this many keys fill to under two thirds."""
+    return max(2, 1 << (3 * count // 2).bit_length())
+
+
 def table_of(keys: Any, size: int) -> tuple[Any, Any]:
     """A table that holds these different keys, and the slot of each."""
     table, slots = np.full(size, VACANT), np.empty(len(keys), INT)

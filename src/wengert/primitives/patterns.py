@@ -12,6 +12,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from wengert.primitives.hashing import slots_for, table_of
+
 Indices = NDArray[Any]
 
 
@@ -21,7 +23,9 @@ def narrowed(indices: Any, bound: int) -> Indices:
 
 
 def digest(*arrays: Indices) -> Hashable:
-    return tuple((x.dtype, hashlib.sha256(np.ascontiguousarray(x)).digest()) for x in arrays)
+    return tuple(
+        (x.dtype, x.shape, hashlib.sha256(np.ascontiguousarray(x).data).digest()) for x in arrays
+    )
 
 
 class Rows(NamedTuple):
@@ -83,6 +87,14 @@ class Pattern:
     def has_duplicates(self) -> bool:
         keys = self.keys if self.order is None else self.keys[self.order]
         return bool((keys[1:] == keys[:-1]).any())
+
+    @cached_property
+    def hashed(self) -> tuple[Indices, Indices]:
+        """A hash table of the keys, which must differ, and the entry in each slot, or else -1."""
+        table, slots = table_of(self.keys, slots_for(self.size))
+        entries = np.full(len(table), -1)
+        entries[slots] = np.arange(self.size)
+        return table, entries
 
     @cached_property
     def by_rows(self) -> Rows:

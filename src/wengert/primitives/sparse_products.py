@@ -78,6 +78,10 @@ class _OverTriples(Bilinear):
         """`B` comes first in `Cᵀ = Bᵀ Aᵀ`."""
         return FirstFactor(self.b.transposed, self.a.transposed, self.c.transposed)(c, a)
 
+    @property
+    def term_count(self) -> int:
+        return int(np.diff(self.b.by_rows.starts)[self.a.columns].sum())
+
     def triples(self) -> Iterator[tuple[Indices, Indices, Indices]]:
         """The entries of the three that meet, a chunk at a time."""
         starts, columns, places = self.b.by_rows
@@ -88,9 +92,8 @@ class _OverTriples(Bilinear):
         for entries in np.split(np.arange(self.a.size), cuts):
             n = counts[entries]
             in_a = np.repeat(entries, n)
-            steps = np.arange(len(in_a)) + np.repeat(
-                starts[self.a.columns[entries]] + n - n.cumsum(), n
-            )
+            within_row = np.arange(len(in_a)) - np.repeat(n.cumsum() - n, n)
+            steps = starts[self.a.columns[in_a]] + within_row
             in_b = steps if places is None else places[steps]
             yield in_a, in_b, self.c.locate(self.a.rows[in_a], columns[steps])
 

@@ -7,9 +7,12 @@ formats, orders of storage and errors are SciPy's, and the program is left with 
 from wengert.library.registry import after_import
 from wengert.library.sparse import (  # noqa: F401
     arithmetic,
+    assignment,
     building,
     family,
     indexing,
+    joining,
+    pointwise,
     products,
     reductions,
 )

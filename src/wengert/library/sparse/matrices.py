@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -40,6 +41,13 @@ def placed(vector: Atom, numbers: Indices, size: int) -> Atom:
     return picked(vector, sources)
 
 
+def product(x: Atom, has_x: Atom | None, y: Atom, has_y: Atom | None) -> Atom:
+    """`x * y`, where an entry that is absent makes 0 even of an infinity, as in `A / degrees`."""
+    left = x if has_y is None else el.select(has_y | el.isfinite(x), x, 0)
+    right = y if has_x is None else el.select(has_x | el.isfinite(y), y, 0)
+    return left * right
+
+
 class Matrix(NamedTuple):
     """The frame holds every entry that some input could give it, since each has a derivative.
 
@@ -54,7 +62,7 @@ class Matrix(NamedTuple):
     def of(frame: Frame, values: Atom, present: Atom | None = None) -> Matrix:
         """From a value for each entry of the frame's pattern."""
         if frame.slots is not None:
-            values = placed(values, frame.slots, frame.size)
+            return Matrix(frame, placed(values, frame.slots, frame.size))
         if frame.format in ("dia", "bsr") or present is None:
             return Matrix(frame, values)
         found = Matrix(frame, values, present)
@@ -83,6 +91,11 @@ class Matrix(NamedTuple):
         """Which entries of the pattern a conversion keeps. That from DIA drops zeros."""
         return el.not_equal(self.values, 0) if self.frame.format == "dia" else self.present
 
+    @property
+    def presence(self) -> Matrix:
+        """True at each entry that a conversion keeps."""
+        return Matrix.of(self.frame, self.flags or full((self.pattern.size,), True, BOOL))
+
     def astype(self, dtype: Any) -> Matrix:
         return self._replace(data=el.convert(self.data, dtype))
 
@@ -90,19 +103,19 @@ class Matrix(NamedTuple):
         """After a function of arrays that takes 0 to 0."""
         return self._replace(data=function(new_array(self.data)).atom)
 
-    def spread(self, pattern: Pattern, values: Atom | None = None) -> Atom:
-        """Its values, or others, on a pattern that holds all its entries."""
-        own, values = self.pattern, self.values if values is None else values
-        if own is pattern and not own.has_duplicates:
-            return values
-        return placed(values, pattern.locate(own.rows, own.columns), pattern.size)
+    def spread(self, pattern: Pattern) -> Atom:
+        """Its values on a pattern without duplicates that holds all its entries."""
+        own = self.pattern
+        if own is pattern:
+            return self.values
+        return placed(self.values, pattern.locate(own.rows, own.columns), pattern.size)
 
     def framed(self, frame: Frame) -> Matrix:
-        """The same matrix, in a frame without duplicates that holds all its entries."""
-        flags = self.flags
-        if frame.pattern.size > self.pattern.size and flags is None:
-            flags = full((self.pattern.size,), True, BOOL)
-        present = flags and self.spread(frame.pattern, el.convert(flags, INT)) > 0
+        """The same matrix, in a frame with its own pattern or one that it can be spread on."""
+        if frame is self.frame:
+            return self
+        is_full = self.flags is None and frame.pattern.size <= self.pattern.size
+        present = None if is_full else self.presence.astype(INT).spread(frame.pattern) > 0
         return Matrix.of(frame, self.spread(frame.pattern), present)
 
     def summed(self) -> Matrix:
@@ -126,11 +139,9 @@ class Matrix(NamedTuple):
         return Matrix(self.frame.only(kept), picked(self.data, np.flatnonzero(kept)))
 
     def dense(self) -> Atom:
-        size, values = int(np.prod(self.frame.shape)), self.values
-        numbers = Const(self.pattern.keys)
-        return reshape(
-            ScatterAdd(0)(full((size,), 0, self.dtype), values, numbers), self.frame.shape
-        )
+        zeros = full((math.prod(self.frame.shape),), 0, self.dtype)
+        flat = ScatterAdd(0)(zeros, self.values, Const(self.pattern.keys))
+        return reshape(flat, self.frame.shape)
 
     def result(self, x: Atom) -> Any:
         """A dense result, which the matrix classes give as `np.matrix`."""

@@ -6,12 +6,13 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from wengert.ir import Atom, Const
+from wengert.ir import Atom
 from wengert.library.operands import atom
-from wengert.library.sparse import arithmetic
+from wengert.library.sparse import arithmetic, pointwise
+from wengert.library.sparse.building import constant
 from wengert.library.sparse.frames import Frame
-from wengert.library.sparse.matrices import Matrix, picked
-from wengert.library.sparse.objects import dense_operand, is_sparse, methods, new, read
+from wengert.library.sparse.matrices import Matrix, picked, product
+from wengert.library.sparse.objects import dense_operand, is_sparse, known, methods, new, read
 from wengert.library.tracer import Unsupported, tracer, type_of
 from wengert.library.values import result
 from wengert.primitives import elementwise as el
@@ -37,17 +38,32 @@ def _ones(pattern: Pattern) -> Any:
     return pattern.matrix(np.ones(pattern.size)).tocsr(copy=True)
 
 
+def _multiplied(how: SparseProduct, a: Matrix, b: Matrix) -> Atom:
+    """With a diagonal factor, say, each entry is one term, and absent ones can be told apart."""
+    if (a.flags is None and b.flags is None) or how.term_count != how.c.size:
+        return how(a.values, b.values)
+    in_a, in_b = np.empty((2, how.c.size), np.int64)
+    for of_a, of_b, in_c in how.triples():
+        in_a[in_c], in_b[in_c] = of_a, of_b
+    has_a, has_b = (x and picked(x, at) for x, at in ((a.flags, in_a), (b.flags, in_b)))
+    return product(picked(a.values, in_a), has_a, picked(b.values, in_b), has_b)
+
+
 def _of_matrices(a: Matrix, b: Matrix) -> Any:
+    def as_right_factor(pattern: Pattern) -> Pattern:
+        """On the right, an array with one axis is a column."""
+        return pattern if len(b.frame.shape) == 2 else pattern.transposed
+
     real, dtype = a.frame.ones() @ b.frame.ones(), np.result_type(a.dtype, b.dtype)
-    left, right = a.pattern, b.pattern if len(b.frame.shape) == 2 else b.pattern.transposed
+    left, right = a.pattern, as_right_factor(b.pattern)
     is_exact = getattr(real, "format", "") in ("csr", "csc") and real.ndim == 2
     structure = real if is_exact else _ones(left) @ _ones(right)
     entries = Frame.of(structure)[0].pattern
-    values = SparseProduct(left, right, entries)(a.astype(dtype).values, b.astype(dtype).values)
-    if not sparse.issparse(real) or not real.shape:
+    values = _multiplied(SparseProduct(left, right, entries), a.astype(dtype), b.astype(dtype))
+    if not real.shape:
         return result(Sum((0,))(values))
     frame = Frame.of(real)[0]
-    target = frame.pattern if len(b.frame.shape) == 2 else frame.pattern.transposed
+    target = as_right_factor(frame.pattern)
     if entries is not target:
         values = picked(values, entries.locate(target.rows, target.columns))
     return new(Matrix.pruned(frame, values))
@@ -73,8 +89,8 @@ def matmul(name: str, self: Any, other: Any) -> Any:
 
 @methods("__mul__", "__rmul__", "dot")
 def _multiply(name: str, self: Any, other: Any) -> Any:
-    if arithmetic.is_scalar(other):
-        return arithmetic.scaled(name, self, other)
+    if pointwise.is_scalar(other):
+        return pointwise.scaled(name, self, other)
     if name == "dot" or issubclass(type_of(self), sparse.spmatrix):
         return matmul(name, self, other)
     return arithmetic.multiply(name, self, other)
@@ -85,10 +101,8 @@ def matrix_power(A: Any, power: Any) -> Any:
     if len(shape := matrix.frame.shape) != 2 or shape[0] != shape[1] or count < 0:
         raise ValueError("the matrix is not square, or the power is negative")
     if count == 0:
-        eye = sparse.eye if matrix.frame.is_matrix else sparse.eye_array
-        frame, data = Frame.of(eye(shape[0], dtype=matrix.dtype))
-        return new(Matrix(frame, Const(data)))
-    found = new(matrix)
+        return constant(sparse.eye_array(shape[0], dtype=matrix.dtype))
+    found = new(matrix)  # By squaring, from the highest bit down.
     for bit in f"{count:b}"[1:]:
         found = matmul("", matmul("", A, found) if bit == "1" else found, found)
     return found
@@ -96,5 +110,6 @@ def matrix_power(A: Any, power: Any) -> Any:
 
 @methods("__pow__")
 def _power(name: str, self: Any, n: Any) -> Any:
-    is_matrix = issubclass(type_of(self), sparse.spmatrix)
-    return matrix_power(self, n) if is_matrix else arithmetic.power(name, self, n)
+    if not issubclass(type_of(self), sparse.spmatrix):
+        return pointwise.power(name, self, n)
+    return constant(pointwise.stand_in(self) ** 0) if known(n) == 0 else matrix_power(self, n)

@@ -3,100 +3,149 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
 
-from wengert.ir import BOOL, Atom
+from wengert.ir import BOOL, Atom, Const
 from wengert.library.operands import atom
-from wengert.library.sparse.frames import Frame
+from wengert.library.sparse.frames import TABULAR, Frame
 from wengert.library.sparse.matrices import Matrix, picked
-from wengert.library.sparse.objects import as_matrix, dense_operand, is_sparse, new, read
+from wengert.library.sparse.objects import dense_operand, is_sparse, memory_of, new, read
 from wengert.library.tracer import tracer
-from wengert.library.values import result
+from wengert.library.values import Array, result
 from wengert.primitives import elementwise as el
 from wengert.primitives.buffers import Concatenate
-from wengert.primitives.structure import full, reshape
+from wengert.primitives.structure import full, is_filled_with, reshape
+
+
+class _Source(NamedTuple):
+    values: Atom  # Flat.
+    flags: Atom | None  # Which of them are stored.
+    stand_in: Any  # The real array in their place.
+    memory: Array | None  # What holds them, if a result may share that.
 
 
 class Sources:
-    """It gives the real stand-in for each operand whose entries are moved."""
+    """It gives the real stand-in for each operand whose entries are moved.
 
-    def __init__(self, numbered: bool, summed: bool, dtype: Any = None) -> None:
-        self.numbered, self.summed, self.count = numbered, summed, 0
-        self.dtype = dtype  # Of the ones that stand in for values, if not their own.
+    The stand-ins hold serial numbers from 1, or ones. A constant zero stands for itself.
+    """
+
+    def __init__(self, numbered: bool, summed: bool = False, dtype: Any = None) -> None:
+        self.numbered, self.summed = numbered, summed
+        self.dtype = dtype  # Of the ones, if not that of the values.
         self.has_duplicates = False
-        self.values: list[Atom] = []
-        self.flags: list[Atom | None] = []
+        self.all: list[_Source] = []
+        self._count = 0
 
-    def _next(self, values: Atom, flags: Atom | None) -> Any:
-        self.values.append(values)
-        self.flags.append(flags)
-        first, self.count = self.count + 1, self.count + (values.type.size or 0)
-        numbers = np.arange(first, self.count + 1, dtype=float)
-        return numbers if self.numbered else np.ones(len(numbers), self.dtype or values.dtype)
+    def _next(self, values: Atom, flags: Atom | None, memory: Array | None) -> Any:
+        first, self._count = self._count, self._count + (values.type.size or 0)
+        if self.numbered:
+            stand_in = np.arange(first + 1, self._count + 1, dtype=float)
+        else:
+            stand_in = np.ones(self._count - first, self.dtype or values.dtype)
+        self.all.append(_Source(values, flags, stand_in, memory))
+        return stand_in
 
-    def matrix(self, x: Any) -> Any:
-        matrix = x if isinstance(x, Matrix) else as_matrix(x)
+    def matrix(self, matrix: Matrix, memory: Array | None = None) -> Any:
         self.has_duplicates |= matrix.pattern.has_duplicates
         matrix = matrix.summed() if self.summed else matrix
-        is_dia = matrix.frame.format == "dia"
-        flags = el.not_equal(matrix.data, 0) if is_dia else matrix.present
-        return matrix.frame.real(self._next(matrix.data, flags))
+        flags = el.not_equal(matrix.data, 0) if matrix.frame.format == "dia" else matrix.present
+        return matrix.frame.real(self._next(matrix.data, flags, memory))
 
     def dense(self, x: Any, drops_zeros: bool = False) -> Any:
-        whole = atom(dense_operand(x))
-        flat = reshape(whole, (whole.type.size or 0,))
-        return self._next(flat, el.not_equal(flat, 0) if drops_zeros else None).reshape(
-            whole.shape
-        )[()]
+        array = dense_operand(x)
+        flat = reshape(atom(array), (array.size,))
+        stand_in = self._next(flat, el.not_equal(flat, 0) if drops_zeros else None, array)
+        if isinstance(flat, Const):
+            stand_in[flat.value == 0] = 0
+        elif is_filled_with(flat, 0):
+            stand_in[:] = 0
+        return stand_in.reshape(array.shape)[()]
 
     def either(self, x: Any) -> Any:
         return self.matrix(read(x)) if is_sparse(x) else self.dense(x)
 
+    def present(self, numbers: Any) -> Atom | None:
+        """Which entries with these serial numbers are stored. A zero that SciPy has kept is."""
+        if all(source.flags is None for source in self.all):
+            return None
+        flags = (x.flags or full(x.values.shape, True, BOOL) for x in self.all)
+        return picked(Concatenate(0)(full((1,), True, BOOL), *flags), numbers)
+
+    def shared_with(self, real: Any, dtype: Any) -> Array | None:
+        """The memory of the operand, if any, that is this result's `data` too."""
+        for source in self.all if real.format not in TABULAR else ():
+            if real.data.size == source.stand_in.size and source.values.dtype == dtype:
+                if np.may_share_memory(real.data, source.stand_in):
+                    return source.memory
+        return None
+
+
+Operation = Callable[[Sources], Any]
+
 
 def _numbers(real: Any) -> Any:
-    return Frame.of(real)[1] if sparse.issparse(real) else np.asarray(real)
+    return (Frame.of(real)[1] if sparse.issparse(real) else np.asarray(real)).astype(np.int64)
 
 
-def moved(operation: Callable[[Sources], Any], dtype: Any = None) -> Any:
-    """The result of an operation on real stand-ins: a `Matrix`, or a dense value."""
-    real = operation(sources := Sources(numbered=True, summed=False))
+def _numbered(operation: Operation) -> tuple[Any, Sources]:
+    real = operation(sources := Sources(numbered=True))
     if sources.has_duplicates:
         # If SciPy adds duplicates up, it has added their numbers, and they must be summed first.
-        counts = operation(Sources(numbered=False, summed=False, dtype=float))
-        if (_numbers(counts) > 1).any():
+        if (_numbers(operation(Sources(numbered=False, dtype=float))) > 1).any():
             real = operation(sources := Sources(numbered=True, summed=True))
+    return real, sources
+
+
+def moved(operation: Operation, dtype: Any = None) -> tuple[Any, Array | None]:
+    """A `Matrix` or a dense value, and the memory that it shares with an operand."""
+    real, sources = _numbered(operation)
     if dtype is None:
-        are_doubles = all(x.dtype == float for x in sources.values)
-        dtype = float if are_doubles else operation(Sources(numbered=False, summed=False)).dtype
-    values = Concatenate(0)(*(el.convert(x, dtype) for x in sources.values))
+        are_doubles = all(x.values.dtype == float for x in sources.all)
+        dtype = float if are_doubles else operation(Sources(numbered=False)).dtype
+    numbers = _numbers(real)
+    pool = Concatenate(0)(*(el.convert(x.values, dtype) for x in sources.all))
+    values = picked(pool, numbers - 1)
+    if isinstance(real, np.matrix):
+        return tracer().call(np.asmatrix, [result(values)]), None
     if not sparse.issparse(real):
-        found = picked(values, np.asarray(real).astype(np.int64) - 1)
-        is_matrix = isinstance(real, np.matrix)
-        return tracer().call(np.asmatrix, [result(found)]) if is_matrix else result(found)
-    frame, numbers = Frame.of(real)
-    numbers = numbers.astype(np.int64) - 1
-    if frame.format in ("dia", "bsr"):
-        return Matrix(frame, picked(values, numbers))
-    present = None
-    if any(flags is not None for flags in sources.flags):
-        all_flags = (f or full(x.shape, True, BOOL) for f, x in zip(sources.flags, sources.values))
-        present = picked(Concatenate(0)(*all_flags), numbers)
-    return Matrix.of(frame, picked(values, numbers), present)
+        return result(values), None
+    frame, memory = Frame.of(real)[0], sources.shared_with(real, dtype)
+    if frame.format in ("dia", "bsr") or (present := sources.present(numbers)) is None:
+        return Matrix(frame, values), memory
+    if memory is not None:
+        return Matrix(frame, values, present), memory
+    return Matrix.of(frame, values, present), None
 
 
-def rearranged(operation: Callable[[Sources], Any], dtype: Any = None) -> Any:
-    found = moved(operation, dtype)
-    return new(found) if isinstance(found, Matrix) else found
+def rearranged(operation: Operation, dtype: Any = None) -> Any:
+    found, memory = moved(operation, dtype)
+    return new(found, memory) if isinstance(found, Matrix) else found
 
 
-def converted(matrix: Matrix, convert: Callable[[Any], Any]) -> Matrix:
-    """In another format. Duplicates stay or add up, as in SciPy."""
+def applied(thing: Any, function: Callable[[Any], Any], dtype: Any = None) -> Any:
+    """`function(thing)`. It is the object itself, or shares its `data`, where SciPy's does."""
+    matrix, is_itself = read(thing), []
+
+    def operation(of: Sources) -> Any:
+        found = function(real := of.matrix(matrix, memory_of(thing)))
+        is_itself.append(found is real)
+        return found
+
+    found, memory = moved(operation, matrix.dtype if dtype is None else dtype)
+    if is_itself[0]:
+        return thing
+    return new(found, memory) if isinstance(found, Matrix) else found
+
+
+def converted(thing: Any, convert: Callable[[Any], Any], dtype: Any = None) -> Any:
+    """`applied`, for a change of format. It adds up duplicates without the help of numbers."""
+    matrix = read(thing)
     if matrix.pattern.has_duplicates:
         frame = Frame.of(convert(matrix.frame.ones(bool)))[0]
         if not frame.pattern.has_duplicates:
-            return matrix.framed(frame)
-    found: Matrix = moved(lambda of: convert(of.matrix(matrix)), matrix.dtype)
-    return found
+            return new(matrix.framed(frame).astype(matrix.dtype if dtype is None else dtype))
+    return applied(thing, convert, dtype)

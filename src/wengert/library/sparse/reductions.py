@@ -5,14 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from wengert.ir import Atom, Const
+from wengert.ir import INT, Atom, Const
 from wengert.library.operands import atom, deliver, inexact_dtype, numeric
-from wengert.library.sparse.building import known
 from wengert.library.sparse.frames import Frame
 from wengert.library.sparse.matrices import Matrix, picked
-from wengert.library.sparse.objects import methods, new, read
+from wengert.library.sparse.objects import known, methods, new, read
 from wengert.library.tracer import Unsupported, tracer
-from wengert.library.values import new_array, result
+from wengert.library.values import new_array, new_scalar, result
 from wengert.primitives import elementwise as el
 from wengert.primitives.patterns import Pattern
 from wengert.primitives.sparse_products import RowReduction, to_entries
@@ -54,7 +53,8 @@ def _sum(name: str, self: Any, axis: Any = None, dtype: Any = None, out: Any = N
     axis, own = _axis(matrix, axis), np.zeros(0, matrix.dtype).sum().dtype
     if name == "mean":
         count = math.prod(matrix.frame.shape) if axis is None else matrix.frame.shape[axis]
-        matrix = matrix.astype(own := inexact_dtype(own)).mapped(lambda data: data * (1 / count))
+        own = inexact_dtype(own)
+        matrix = matrix.astype(own).mapped(lambda data: data * (1 / count))
     y = total(matrix.astype(own if dtype is None else np.result_type(own, dtype)), axis)
     return _delivered(matrix, y if dtype is None else el.convert(y, numeric(dtype)), axis, out)
 
@@ -81,7 +81,8 @@ def extremum(name: str, matrix: Matrix, axis: int | None) -> Atom:
 @methods("max", "min")
 def _extremum(name: str, self: Any, axis: Any = None) -> Any:
     matrix = read(self)
-    y = extremum(name, matrix, axis := _axis(matrix, axis))
+    axis = _axis(matrix, axis)
+    y = extremum(name, matrix, axis)
     if axis is None:
         return result(y)
     frame = Frame.of(matrix.frame.ones().max(axis))[0]
@@ -91,7 +92,7 @@ def _extremum(name: str, self: Any, axis: Any = None) -> Any:
 def stored_count(matrix: Matrix) -> Any:
     if matrix.present is None:
         return matrix.pattern.size
-    return int(np.count_nonzero(tracer().constant(matrix.present)))
+    return new_scalar(Sum((0,))(el.convert(matrix.present, INT)), python=True)
 
 
 @methods("getnnz", "count_nonzero", "nonzero")
@@ -101,8 +102,7 @@ def _of_the_pattern(name: str, self: Any, *args: Any, **options: Any) -> Any:
     flags = np.ones(matrix.frame.size, bool)
     if name != "getnnz":
         flags = tracer().constant(el.not_equal(matrix.data, 0))
-    options = {key: known(x) for key, x in options.items()}
-    return getattr(matrix.frame.real(flags), name)(*known(args), **options)
+    return getattr(matrix.frame.real(flags), name)(*known(args), **known(options))
 
 
 def softmax_by_rows(matrix: Matrix) -> Matrix:
