@@ -102,10 +102,13 @@ def _start(workload_name, name, size):
 def _start_wengert(kind, f, x0, args, inputs):
     import wengert as wg
 
-    if kind != "gradient":
-        raise Unsupported(f"there is no operator for a {kind.replace('_', ' ')}")
+    operator = {
+        "gradient": wg.grad,
+        "sparse_jacobian": functools.partial(wg.jacobian, sparse=True),
+        "sparse_hessian": functools.partial(wg.hessian, sparse=True),
+    }[kind]
     try:
-        return _first_call(lambda: wg.prepare(wg.grad(f), x0, *args), args, inputs)
+        return _first_call(lambda: wg.prepare(operator(f), x0, *args), args, inputs)
     except wg.TraceError as error:
         raise Unsupported(error.problem) from None
 

@@ -44,7 +44,7 @@ class Variant:
     quick: Callable[..., Any] | None  # All three in one, if it needs no journal.
     mode: Mode
     guards: list[Guard]
-    notes: dict[Site, str]
+    notes: dict[Site, object]
     writes: bool
     first_call: tuple[Sequence[Any], Sequence[Any]] | None  # The inputs and objects traced on.
     is_reusable: bool

@@ -35,7 +35,7 @@ class Session:
         self.region: Region | None = None
         self.values = Values(self, self.root)
         self.heap = Heap(self)
-        self.notes: dict[Site, str] = {}  # What became of each loop and branch, for `explain`.
+        self.notes: dict[Site, object] = {}  # What became of each loop and branch, for `explain`.
         self.classes: dict[int, type] = {}  # Those that the function itself defined.
         self.differentiated: set[Atom] = set()
         self.uses: list[Use] = []  # Of each derivative that is being taken, outermost first.

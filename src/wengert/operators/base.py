@@ -13,6 +13,7 @@ from wengert.capture.builtins import handles
 from wengert.capture.driver import Captures
 from wengert.capture.evaluator import Evaluator
 from wengert.capture.guards import Missed
+from wengert.library.families import family_of
 from wengert.library.values import concrete
 from wengert.operators import trees
 
@@ -26,6 +27,8 @@ def constructs(function: Public) -> Public:
     def construct(ev: Evaluator, /, *args: Any, **kwargs: Any) -> Any:
         def settled(option: Any) -> Any:
             """With guards on all of it: a list of axes may change between calls."""
+            if family := family_of(kinds.type_of(option)):
+                return family.split(option)[0].ones()  # A pattern.
             return trees.map_leaves(ev, lambda leaf, *_: concrete(leaf), option)
 
         named = {key: x if key == "f" else settled(x) for key, x in kwargs.items()}

@@ -8,11 +8,14 @@ from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
+import numpy as np
+
 from wengert.capture.evaluator import Evaluator
 from wengert.ir import Atom
 from wengert.operators import jacobians, trees
 from wengert.operators.base import Operator, Recipe, constructs, signature_of_call
 from wengert.operators.recording import Argnums, Function, Recording, positions, pull
+from wengert.primitives.patterns import Pattern
 from wengert.primitives.ruled import Use
 from wengert.primitives.structure import full
 
@@ -130,24 +133,55 @@ class _Grad(_Derivative):
         return (gradient, value[1]) if self.has_aux else gradient
 
 
+def _checked_sparsity(sparse: Any) -> bool | Pattern:
+    """The stored entries of a sparse matrix count, zeros too, and the true ones of a dense one."""
+    if sparse is None or isinstance(sparse, bool | np.bool_):
+        return bool(sparse)
+    if hasattr(sparse, "tocoo") and sparse.ndim == 2:
+        shape, (rows, columns) = sparse.shape, sparse.tocoo().coords
+    elif (dense := np.asarray(sparse)).ndim == 2 and dense.dtype.kind in "biufc":
+        shape, (rows, columns) = dense.shape, dense.nonzero()
+    else:
+        raise TypeError(f"sparse must be True, False or a matrix, not {trees.describe(sparse)}")
+    keys = np.unique(np.ravel_multi_index((rows, columns), shape)) if len(rows) else rows
+    return Pattern(shape, *np.divmod(keys, max(1, shape[1])))
+
+
 @dataclass(frozen=True)
-class _Jacobian(_Derivative):
+class _Matrix(_Derivative):
+    """A whole Jacobian or Hessian. If `sparse` is None, only its pattern is wanted."""
+
     mode: str
+    sparse: bool | Pattern | None
 
     def __post_init__(self) -> None:
         if self.mode not in ("auto", "forward", "reverse"):
             raise ValueError(f"mode must be 'auto', 'forward' or 'reverse', not {self.mode!r}")
 
+    def matrix(self, recording: Recording, is_hessian: bool) -> Any:
+        if self.sparse is False:
+            return jacobians.jacobian(recording, "forward" if is_hessian else self.mode)
+        from wengert.operators.sparse_jacobians import SparseJacobian  # It imports scipy.sparse.
+
+        found = SparseJacobian(recording, self.mode, is_hessian)
+        if self.sparse is None:
+            return found.sparsity()
+        is_cut = not isinstance(self.argnums, int)
+        given = self.sparse if isinstance(self.sparse, Pattern) else None
+        return found.matrix(given, (is_cut and is_hessian, is_cut))
+
+
+class _Jacobian(_Matrix):
     def compute(self, ev: Evaluator, function: Function, args: list[Any], _: Any) -> Results:
         use = {"forward": Use.PUSH, "reverse": Use.PULL, "auto": Use.ANY}[self.mode]
         recording = Recording(ev, function, args, self.argnums, use=use)
-        return recording.value, jacobians.jacobian(recording, self.mode)
+        return recording.value, self.matrix(recording, is_hessian=False)
 
 
-class _Hessian(_Derivative):
+class _Hessian(_Matrix):
     def compute(self, ev: Evaluator, function: Function, args: list[Any], _: Any) -> Results:
         recording = _recorded_gradient(ev, function, args, self.argnums)
-        return recording.aux, recording.value, jacobians.jacobian(recording, "forward")
+        return recording.aux, recording.value, self.matrix(recording, is_hessian=True)
 
 
 @dataclass(frozen=True)
@@ -228,29 +262,54 @@ def value_and_grad(
 
 
 @constructs
-def jacobian(f: AnyFunction, argnums: int | Sequence[int] = 0, *, mode: Mode = "auto") -> Operator:
-    """The Jacobian, of shape `y.shape + x.shape`. `"auto"` takes the mode with fewer directions."""
-    return Operator(_Jacobian(_checked(argnums), False, mode), f)
+def jacobian(
+    f: AnyFunction, argnums: int | Sequence[int] = 0, *, mode: Mode = "auto", sparse: Any = False
+) -> Operator:
+    """The Jacobian, of shape `y.shape + x.shape`. `"auto"` takes the mode with fewer directions.
+
+    With `sparse=True`, or a known pattern, it is a `csr_array` of shape `(y.size, x.size)`.
+    """
+    return Operator(_Jacobian(_checked(argnums), False, mode, _checked_sparsity(sparse)), f)
 
 
 @constructs
 def value_and_jacobian(
-    f: AnyFunction, argnums: int | Sequence[int] = 0, *, mode: Mode = "auto"
+    f: AnyFunction, argnums: int | Sequence[int] = 0, *, mode: Mode = "auto", sparse: Any = False
 ) -> Operator:
     """`(value, jacobian)` from one evaluation."""
-    return Operator(_Jacobian(_checked(argnums), True, mode), f)
+    return Operator(_Jacobian(_checked(argnums), True, mode, _checked_sparsity(sparse)), f)
 
 
 @constructs
-def hessian(f: AnyFunction, argnums: int | Sequence[int] = 0) -> Operator:
-    """The Hessian of a real scalar function, of shape `x.shape + x.shape`."""
-    return Operator(_Hessian(_checked(argnums), False), f)
+def hessian(f: AnyFunction, argnums: int | Sequence[int] = 0, *, sparse: Any = False) -> Operator:
+    """The Hessian of a real scalar function, of shape `x.shape + x.shape`.
+
+    With `sparse=True`, or a known pattern, it is a `csr_array` of shape `(x.size, x.size)`.
+    """
+    return Operator(_Hessian(_checked(argnums), False, "auto", _checked_sparsity(sparse)), f)
 
 
 @constructs
-def value_grad_and_hessian(f: AnyFunction, argnums: int | Sequence[int] = 0) -> Operator:
+def value_grad_and_hessian(
+    f: AnyFunction, argnums: int | Sequence[int] = 0, *, sparse: Any = False
+) -> Operator:
     """`(value, gradient, hessian)` from one evaluation."""
-    return Operator(_Hessian(_checked(argnums), True), f)
+    return Operator(_Hessian(_checked(argnums), True, "auto", _checked_sparsity(sparse)), f)
+
+
+def jacobian_sparsity(f: AnyFunction, x: Any, /, *args: Any, **kwargs: Any) -> Any:
+    """Where the Jacobian by `x` can be other than 0, at any `x`: a `csr_array` of booleans."""
+    return _pattern_of(f, False)(x, *args, **kwargs)
+
+
+def hessian_sparsity(f: AnyFunction, x: Any, /, *args: Any, **kwargs: Any) -> Any:
+    """The same for the Hessian."""
+    return _pattern_of(f, True)(x, *args, **kwargs)
+
+
+@constructs
+def _pattern_of(f: AnyFunction, is_hessian: bool) -> Operator:
+    return Operator((_Hessian if is_hessian else _Jacobian)(0, False, "auto", None), f)
 
 
 @constructs

@@ -10,6 +10,7 @@ from wengert.ir.printer import format_program
 from wengert.operators.base import Captured
 from wengert.operators.trees import describe
 from wengert.primitives.effects import Check, Opaque
+from wengert.sparsity import reports
 from wengert.transforms.tapes import Tape
 
 
@@ -30,8 +31,11 @@ def explain(g: Any) -> str:
     ops = list(walk(variant.executable.program.ops))
     sections = {
         "Loops and branches": [
-            f"{site.kind} at {_line(site.location)}: {note}" for site, note in variant.notes.items()
+            f"{site.kind} at {_line(site.location)}: {note}"
+            for site, note in variant.notes.items()
+            if isinstance(note, str)
         ],
+        "Colours": list(map(str, reports.of(g))),
         "Memory kept for the reverse pass": _tapes(ops),
         "Calls into Python": [
             f"{op.primitive.label} at {_line(op.location)}"

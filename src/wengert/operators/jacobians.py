@@ -56,7 +56,7 @@ def _split(batched: Atom, types: Sequence[ArrayType]) -> list[list[Atom]]:
     return blocks
 
 
-def _combined(parts: list[Atom]) -> Atom:
+def combined(parts: list[Atom]) -> Atom:
     """One matrix from the responses to 1 and to i."""
     if len(parts) == 1:
         return parts[0]
@@ -93,7 +93,7 @@ def _by_columns(recording: Recording) -> list[list[Atom]]:
     xs = recording.x.types
 
     def block(x: ArrayType, responses: list[Atom]) -> Atom:
-        matrix, ndim = _combined(responses), len(x.shape)
+        matrix, ndim = combined(responses), len(x.shape)
         return transpose(matrix, [*range(ndim, matrix.ndim), *range(ndim)])
 
     pushed = recording.push(_basis(xs), _dimension(xs))
@@ -106,7 +106,7 @@ def _by_rows(recording: Recording) -> list[list[Atom]]:
 
     def block(responses: list[Atom]) -> Atom:
         # Pulling gives Jᴴ. Only a holomorphic block is conjugated back: the rest are gradients.
-        matrix = _combined(responses)
+        matrix = combined(responses)
         return el.conj(matrix) if len(responses) == 2 and responses[0].is_complex else matrix
 
     pulled = pull(recording.ev, recording.adjoint(), _basis(ys), _dimension(ys))

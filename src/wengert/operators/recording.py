@@ -88,21 +88,26 @@ class Recording:
         self.y, leaves = trees.flatten(ev, result, "the function's result", is_result=True)
         self.value = trees.snapshot(ev, result)
         self.outputs = [trees.inexact(leaf) for leaf in leaves]
-        self._ops = ev.take_since(start)
+        self.ops = ev.take_since(start)
 
     def allows(self, use: Use) -> bool:
         """Whether every rule of the user's serves this mode."""
-        rules = (op.primitive for op in walk(self._ops) if isinstance(op.primitive, Ruled))
+        rules = (op.primitive for op in walk(self.ops) if isinstance(op.primitive, Ruled))
         return all(isinstance(rule.maps[use], Block) for rule in rules)
 
-    def _linearised(self, use: Use) -> tuple[list[Op], list[Var], list[Atom]]:
+    def emit_primal(self) -> None:
+        """In place of a derivative."""
+        for op in self.ops:
+            append(Op(op.primitive, op.operands, op.results, op.blocks, op.location))
+
+    def linearised(self, use: Use) -> tuple[list[Op], list[Var], list[Atom]]:
         seeds = [Var(x.type) for x in self.inputs]
-        ops, tangents = jvp(self._ops, dict(zip(self.inputs, seeds)), self.outputs, use)
+        ops, tangents = jvp(self.ops, dict(zip(self.inputs, seeds)), self.outputs, use)
         return ops, seeds, tangents
 
     def push(self, directions: Sequence[Atom], size: int | None = None) -> list[Atom]:
         """`J v`. With `size`, for that many directions along a leading axis."""
-        ops, seeds, tangents = self._linearised(Use.PUSH)
+        ops, seeds, tangents = self.linearised(Use.PUSH)
         return _apply(self.ev, ops, seeds, tangents, directions, size)
 
     def like_x(self, leaves: Iterable[Any]) -> Any:
@@ -113,7 +118,7 @@ class Recording:
 
     def adjoint(self, use: Use = Use.PULL) -> Block:
         """The transpose of the Jacobian, for `pull`."""
-        return transpose(*self._linearised(use), self.ev.hints.memory)
+        return transpose(*self.linearised(use), self.ev.hints.memory)
 
 
 def _apply(

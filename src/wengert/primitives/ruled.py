@@ -17,6 +17,7 @@ class Use(enum.Enum):
     PUSH = "run forwards"
     PULL = "transposed, once"
     ANY = "anything"
+    PATTERN = "only looked at, for what depends on what"
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,6 +50,13 @@ class Ruled(Primitive):
     def tangents(self, op: Op, given: Sequence[Atom | None], use: Use) -> Sequence[Atom | None]:
         _, arguments, _, residuals = self.split(op.operands)
         _, tangents, uncovered, _ = self.split(given)
+        if use is Use.PATTERN:  # Nothing is known of a map that is not linear.
+            use = next(
+                (u for u in (Use.ANY, Use.PULL) if isinstance(self.maps[u], Block)), Use.PUSH
+            )
+            if use is Use.PUSH and any(tangents):
+                types = tuple(y.type for y in op.results)
+                return Pulled(Block((), (), ()), types).results(*filter(None, tangents))
         how = self.uncovered if any(uncovered) else self.maps[use]
         if not (present := [t for t in (*tangents, *uncovered) if t is not None]):
             return [None] * len(op.results)

@@ -18,7 +18,7 @@ from wengert.backends.native.addressing import (
 )
 from wengert.backends.native.code import Function, Value
 from wengert.backends.native.fusion import VIEWS, significant
-from wengert.ir import Atom, Const, Extent, Op, Var, as_extent
+from wengert.ir import INT, Atom, Const, Extent, Op, Var, as_extent
 from wengert.primitives.buffers import Accumulate, Gather, Read, WindowUpdate
 from wengert.primitives.elementwise import Convert
 from wengert.primitives.structure import Broadcast, Iota, Reshape, Transpose
@@ -43,6 +43,7 @@ class Places:
         self.scalars: dict[Atom, Number] = {}
         self.pointers: dict[Atom, str] = {}
         self._constants: dict[Any, str] = {}
+        self._narrowed: dict[Any, Atom] = {}
 
     def size(self, n: Extent | Atom) -> Size:
         extent = as_extent(n)
@@ -65,6 +66,15 @@ class Places:
         if x.key() not in self._constants:
             self._constants[x.key()] = self._embed(np.require(x.value, requirements=["C", "A"]))
         return self._constants[x.key()]
+
+    def narrowed(self, x: Atom) -> Atom:
+        """A long table of indices takes half the memory traffic in 32 bits."""
+        if not isinstance(x, Const) or x.dtype != INT or x.value.nbytes <= _LARGEST_EMBEDDED:
+            return x
+        if x.key() not in self._narrowed:
+            fits = -(2**31) <= x.value.min() and x.value.max() < 2**31
+            self._narrowed[x.key()] = Const(x.value, np.int32) if fits else x
+        return self._narrowed[x.key()]
 
     def _embed(self, array: Any) -> str:
         module = self.code.module
@@ -94,7 +104,9 @@ class Elements:
                 self._known[key] = self.compute(x.op, position, lanes)
             else:
                 offset = self.flat(x, position, lanes)
-                self._known[key] = load(self.places.pointer(x), x.dtype, offset, lanes)
+                stored = self.places.narrowed(x)
+                number = load(self.places.pointer(stored), stored.dtype, offset, lanes)
+                self._known[key] = arithmetic.convert(number, x.dtype)
         return self._known[key]
 
     def flat(self, x: Atom, position: Position, lanes: Lanes) -> Index:

@@ -1,5 +1,6 @@
 """The loops that fill a stored array: maps, scans and updates in place."""
 
+from collections import defaultdict
 from collections.abc import Callable
 
 from wengert.backends.native import arithmetic
@@ -18,7 +19,7 @@ from wengert.backends.native.code import Value, Variable
 from wengert.backends.native.elements import Elements, Flat, Places, Position
 from wengert.backends.native.fusion import Plan
 from wengert.backends.native.sweeps import Register, is_tiny, shared_sweep, sweep, width_for
-from wengert.ir import BOOL, INT, Atom, Op
+from wengert.ir import BOOL, INT, Atom, Op, Shape
 from wengert.primitives.buffers import (
     Accumulate,
     Concatenate,
@@ -119,18 +120,28 @@ class Kernels:
     def concatenate(self, target: str, op: Op) -> None:
         assert isinstance(op.primitive, Concatenate)
         axis, shape, start = op.primitive.axis, self.places.shape(op.result), 0
+        alike: dict[Shape, list[tuple[Atom, int]]] = defaultdict(list)
         for piece in op.operands:
+            alike[piece.shape].append((piece, start))
+            start += static(piece.shape[axis])
+        for pieces in alike.values():  # In one pass, so that what they share is computed once.
 
             def visit(
-                index: tuple[Index, ...], lanes: Lanes, piece: Atom = piece, start: int = start
+                index: tuple[Index, ...], lanes: Lanes, pieces: list[tuple[Atom, int]] = pieces
             ) -> None:
-                place = [i.plus(Index(offset=start * (a == axis))) for a, i in enumerate(index)]
-                number = self.element(piece, index, lanes)
-                store(target, flatten(place, shape, lanes), number, lanes)
+                elements = Elements(self.places)
+                for piece, start in pieces:
+                    place = [i.plus(Index(offset=start * (a == axis))) for a, i in enumerate(index)]
+                    store(
+                        target,
+                        flatten(place, shape, lanes),
+                        elements.at(piece, index, lanes),
+                        lanes,
+                    )
 
-            domain = self.places.shape(piece)
-            sweep(self.code, domain, width_for(domain, piece.dtype), visit)
-            start += static(piece.shape[axis])
+            domain = self.places.shape(pieces[0][0])
+            width = width_for(domain, op.result.dtype)
+            shared_sweep(self.code, domain, width, visit, self.plan.work(op) / len(alike))
 
     def scan(self, target: str, op: Op) -> None:
         """Cumulative sums and products, and the position of an extremum."""
