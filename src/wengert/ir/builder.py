@@ -99,11 +99,16 @@ def emit(
     scope = current.scope
     if scope.shares is None or not primitive.foldable or not all(map(scope.shares, types)):
         return _record(primitive, operands, types)
-    key = (primitive, *(x.key() if isinstance(x, Const) else x for x in operands))
+    key = key_of(primitive, operands)
     results = scope.lookup(key)
     if results is None:
         results = scope.shared[key] = _record(primitive, operands, types)
     return results
+
+
+def key_of(primitive: Primitive, operands: Sequence[Atom]) -> Hashable:
+    """Equal for operations that can share their results."""
+    return primitive, *(x.key() if isinstance(x, Const) else x for x in operands)
 
 
 def _record(

@@ -17,6 +17,7 @@ from wengert.ir import (
     located,
     substitute,
 )
+from wengert.ir.builder import key_of
 from wengert.primitives.control import Branch, Loop
 from wengert.primitives.effects import Check
 from wengert.primitives.structure import is_filled_with
@@ -110,7 +111,8 @@ def _hoist(ops: Sequence[Op], varying: set[Var]) -> list[Op]:
         movable = op.primitive.foldable and not op.effect and not op.blocks
         if movable and all(x.type.is_static for x in (*inputs, *op.results)):
             if not any(x in varying for x in inputs):
-                append(op)
+                append(op)  # A reverse loop may want it too.
+                current.scope.shared.setdefault(key_of(op.primitive, op.operands), op.results)
                 continue
         varying.update(op.results)
         staying.append(op)

@@ -136,10 +136,15 @@ def _load(pointer: str, dtype: np.dtype[Any], index: Index, lanes: Lanes) -> Val
             text = code.assign(f"load {vector}, {source}, align {align}")
             return Value(code, text, dtype, lanes.width)
         intrinsic = f"llvm.masked.load.{name}.p0"
+    elif mask is None:  # Separate loads are quicker than a gather on most processors.
+        gathered = Value(code, "poison", dtype, lanes.width)
+        for k in range(lanes.width):
+            one = Index(index.base and index.base.lane(k), index.offset + k * index.stride)
+            gathered = gathered.with_lane(k, _load(pointer, dtype, one, Lanes(code)))
+        return gathered
     else:
         source = _pointers(pointer, dtype, index, lanes)
         intrinsic = f"llvm.masked.gather.{name}.v{lanes.width}p0"
-    mask = mask or code.constant(True, BOOL).spread(lanes.width)
     text = code.invoke(intrinsic, vector, source, f"i32 {align}", mask, f"{vector} zeroinitializer")
     return Value(code, text, dtype, lanes.width)
 

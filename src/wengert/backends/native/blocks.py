@@ -204,7 +204,7 @@ class BlockWriter:
         elif not has_kernel(op):
             self._call_python(op, targets)
         elif isinstance(primitive, WatchNan):
-            with self.code.when(kernels.copy_watching(targets[0], op.operands[0]), rarely=True):
+            with self.code.when(kernels.copy_watching(targets[0], op), rarely=True):
                 nan = Const(float("nan"))
                 self._call_python(Op(primitive, [nan], ()), [])
         elif isinstance(primitive, Sum | Product | Extremum):

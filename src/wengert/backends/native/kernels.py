@@ -73,25 +73,22 @@ class Kernels:
         flat, work = self.plan.has_flat_formula(op), self.plan.work(op)
         self.fill(target, op.result, flat, lambda e, at, lanes: e.compute(op, at, lanes), work)
 
-    def copy_watching(self, target: str, x: Atom) -> Value:
+    def copy_watching(self, target: str, op: Op) -> Value:
         """Copy an array, and tell whether it holds a NaN."""
-        found: dict[int, Variable] = {width: Variable(self.code, BOOL, width) for width in _WIDTHS}
-        for flag in found.values():
-            flag.set(False)
+        x, found = op.operands[0], Variable(self.code, BOOL)
+        found.set(False)
 
         def element(elements: Elements, position: Position, lanes: Lanes) -> Number:
             number = elements.at(x, position, lanes)
             nan = arithmetic.apply("not_equal", x.dtype, [number, number])
             assert isinstance(nan, Value)
-            mask, flag = lanes.mask(), found[lanes.width]
-            flag.set(flag.get() | (nan & mask if mask else nan))
+            mask = lanes.mask()
+            with self.code.when((nan & mask if mask else nan).any(), rarely=True):
+                found.set(True)  # Threads may race to, and all write the same.
             return number
 
-        self.fill(target, x, self.plan.is_flat(x), element, work=0)
-        first, *others = (flag.get().any() for flag in found.values())
-        for other in others:
-            first = first | other
-        return first
+        self.fill(target, x, self.plan.is_flat(x), element, self.plan.work(op))
+        return found.get()
 
     def update(self, target: str, op: Op) -> None:
         primitive, (x, values, *where) = op.primitive, op.operands
@@ -182,6 +179,3 @@ class Kernels:
             with self.code.when(flag & (count < self.places.shape(op.result)[0])):
                 store(target, Index(count), i, lanes)
                 found.set(count + 1)
-
-
-_WIDTHS = (1, 4, 8, 16)
