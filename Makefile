@@ -1,10 +1,11 @@
 # Each target sets up what it needs. All that the machine must have is Python and make.
 #
-#   make demo    fit a simulation, beside finite differences
-#   make test    run the tests                ARGS="tests/capture -x" goes to pytest
-#   make lint    run ruff and mypy
-#   make docs    write docs/supported.md from the rules
-#   make bench   time the workloads           ARGS="mlp --size small" goes to benchmarks/run.py
+#   make demo        fit a simulation, beside finite differences
+#   make cantilever  optimise a topology, and save cantilever.png
+#   make test        run the tests           ARGS="tests/capture -x" goes to pytest
+#   make lint        run ruff and mypy
+#   make docs        write docs/supported.md from the rules
+#   make bench       time the workloads      ARGS="mlp --size small" goes to benchmarks/run.py
 #
 # PYTHON is the interpreter that makes the environments. To benchmark in an environment that
 # already has wengert and its `bench` extra, give BENCH_PYTHON=path/to/python.
@@ -15,10 +16,13 @@ BENCH_VENV ?= .venv-bench
 BENCH_PYTHON ?= $(BENCH_VENV)/bin/python
 ARGS ?=
 
-.PHONY: demo test lint docs bench clean
+.PHONY: demo cantilever test lint docs bench clean
 
 demo: $(VENV)/has-wengert
 	$(VENV)/bin/python examples/fit_simulation.py
+
+cantilever: $(VENV)/has-examples
+	$(VENV)/bin/python examples/cantilever.py $(ARGS)
 
 test: $(VENV)/has-test
 	$(VENV)/bin/python -m pytest -n auto $(ARGS)
@@ -44,7 +48,7 @@ $(VENV)/has-wengert $(BENCH_VENV)/has-wengert: pyproject.toml
 	$(@D)/bin/python -m pip install --quiet --editable .
 	touch $@
 
-$(VENV)/has-test $(VENV)/has-lint: $(VENV)/has-%: $(VENV)/has-wengert
+$(VENV)/has-test $(VENV)/has-lint $(VENV)/has-examples: $(VENV)/has-%: $(VENV)/has-wengert
 	$(@D)/bin/python -m pip install --quiet --editable ".[$*]"
 	touch $@
 

@@ -1,10 +1,14 @@
-"""How memory, preparation and the cost of a gradient grow with the length of a loop."""
+"""How memory, preparation and the cost of a gradient grow with a loop or a sparse matrix."""
 
+import multiprocessing
 import resource
 import statistics
 import time
+from concurrent.futures import ProcessPoolExecutor
 
 import numpy as np
+from scipy import sparse
+from scipy.sparse.linalg import spsolve
 
 import wengert as wg
 
@@ -25,6 +29,39 @@ def cholesky(a):
     return np.sum(np.tril(a))
 
 
+def plate(conductance, ends, source):
+    """Assemble a grid of conductors, multiply by the matrix, and solve with it."""
+    i, j = ends
+    rows, columns = np.concatenate([i, j, i, j]), np.concatenate([i, j, j, i])
+    values = np.concatenate([conductance, conductance, -conductance, -conductance])
+    K = sparse.coo_array((values, (rows, columns))).tocsc() + 1e-3 * sparse.eye_array(len(source))
+    u = spsolve(K, source + K @ source)
+    return u @ u
+
+
+def grid(side):
+    node = np.arange(side * side).reshape(side, side)
+    ends = np.hstack([[lines[:-1].ravel(), lines[1:].ravel()] for lines in (node, node.T)])
+    return np.linspace(1, 2, ends.shape[1]), ends, np.sin(np.arange(node.size))
+
+
+def measure_plate(side):
+    arguments = grid(side)
+    start = time.perf_counter()
+    gradient = wg.prepare(wg.grad(plate), *arguments)
+    gradient(*arguments)
+    first, later = time.perf_counter() - start, seconds(gradient, *arguments)
+    print(
+        f"Gradient through a solve with {side**2:,} unknowns: {first:.1f} s to prepare and call,"
+        f" then {later:.2f} s, peak {peak_mebibytes():.0f} MiB",
+        flush=True,
+    )
+
+
+def peak_mebibytes():
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024  # Kilobytes on Linux.
+
+
 def seconds(function, *args):
     start = time.perf_counter()
     function(*args)
@@ -36,9 +73,13 @@ def rod(cells):
 
 
 def main():
-    # First, while the peak of the process is still its own.
+    for side in (316, 1000):  # Each in a process of its own, for the sake of its peak.
+        with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
+            process.submit(measure_plate, side).result()
+
+    # Before the rest, while the peak of this process is still its own.
     taken = seconds(wg.grad(heat), *rod(40_000), 20_000)
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024  # Kilobytes on Linux.
+    peak = peak_mebibytes()
     print(f"Gradient of 20,000 steps on 40,000 cells: {taken:.1f} s, peak {peak:.0f} MiB")
 
     for steps in (1000, 1_000_000):

@@ -8,6 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 import cloudpickle
 import numpy as np
 import pytest
+import scaling
 from rule_checks import Case, normal, rule_test
 from scipy import sparse
 from scipy.sparse import linalg
@@ -313,3 +314,14 @@ def test_memory_stays_flat():
         for t in range(5):
             gradient(k + t)
     assert alive() <= before
+
+
+def test_memory_grows_with_the_stored_entries(monkeypatch):
+    """SuperLU's own memory is not seen here. benchmarks/scaling.py measures the whole process."""
+    monkeypatch.setattr(sparse_factors, "_WIDEST_BAND", 0)
+    for side in (50, 160):
+        conductance, ends, source = scaling.grid(side)
+        gradient, peak = peak_of(wg.grad(scaling.plate), conductance, ends, source)
+        assert peak < 400 * (side**2 + 2 * len(conductance))
+        ahead, behind = (scaling.plate(conductance + h, ends, source) for h in (1e-5, -1e-5))
+        assert gradient.sum() == pytest.approx((ahead - behind) / 2e-5, rel=1e-5)

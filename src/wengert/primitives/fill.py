@@ -27,6 +27,29 @@ def once_for_each(function: Callable[[Pattern], T]) -> Callable[[Pattern], T]:
     return remembered
 
 
+def postorder(n: int, rows: Indices, columns: Indices) -> Indices:
+    """New ranks with the same fill, in which each subtree of the elimination tree is contiguous.
+
+    What is eliminated together then lies together in memory. The entries are below the diagonal,
+    and sorted by row.
+    """
+    parent, ancestor = [n] * n, [n] * n
+    for i, j in zip(memoryview(rows), memoryview(columns)):
+        while j < i:  # Climb to the root so far, and shorten the way for the next climb.
+            above, ancestor[j] = ancestor[j], i
+            if above == n:
+                parent[j] = i
+            j = above
+    sizes = [1] * (n + 1)
+    for j, above in enumerate(parent):
+        sizes[above] += sizes[j]
+    ranks, free_end = [0] * n, [n] * (n + 1)
+    for j in reversed(range(n)):
+        ranks[j] = free_end[j] = free_end[parent[j]] - 1
+        free_end[parent[j]] -= sizes[j]
+    return np.array(ranks, np.intc)
+
+
 def filled_triangle(n: int, rows: Indices, columns: Indices) -> Pattern:
     """The sorted pattern of `Lᵀ`, where `L Lᵀ` has these entries and their mirror images.
 

@@ -43,9 +43,15 @@ class Method(NamedTuple):
 
 
 def superlu(matrix: Any, least_pivot: float, is_symmetric: bool) -> Any:
-    """Of a matrix that is in order already. Narrow panels are quicker until fronts are large."""
-    panel = 2 if matrix.nnz < 500_000 else 8
-    return splu(matrix, "NATURAL", least_pivot, 1, panel, {"SymmetricMode": is_symmetric})
+    """Of a matrix that is in order already. SuperLU's usual wide panels only cost time."""
+    return splu(
+        matrix,
+        "NATURAL",
+        least_pivot,
+        relax=1,
+        panel_size=4,
+        options={"SymmetricMode": is_symmetric},
+    )
 
 
 def solve_by(lu: Any, b: Values, transposed: bool) -> Values:

@@ -10,7 +10,7 @@ from scipy import sparse
 from scipy.sparse.csgraph import reverse_cuthill_mckee
 from scipy.sparse.linalg import spilu
 
-from wengert.primitives.fill import once_for_each
+from wengert.primitives.fill import once_for_each, postorder
 from wengert.primitives.patterns import Indices, Pattern, narrowed
 
 
@@ -57,26 +57,30 @@ class Ordering:
         return made
 
 
-def _ordered_by_superlu(pattern: Pattern, method: Any, is_symmetric: bool) -> Ordering:
+def _ordered_by_superlu(pattern: Pattern, method: Any, is_symmetric: bool) -> Indices:
     """SuperLU orders only as part of factoring, so let it factor something that costs nothing."""
     values = np.full(pattern.size, 1e-20, np.float32)
     trivial: Any = sparse.csc_array((values, (pattern.rows, pattern.columns)), pattern.shape)
     trivial += sparse.eye_array(pattern.shape[0], dtype=np.float32, format="csc")
     options = {"SymmetricMode": is_symmetric}
-    rank = spilu(trivial, 0.5, 1, "basic", method, 0, 1, 1, options).perm_c
-    return Ordering(pattern, rank.copy())  # The view would keep the factors.
+    factors = spilu(trivial, 0.5, 1, "basic", method, 0, 1, 1, options)
+    return np.array(factors.perm_c)  # The view would keep the factors.
 
 
 @once_for_each
 def minimum_degree(pattern: Pattern) -> Ordering:
     """For pivots on the diagonal. It has about half the fill of an order for any pivots."""
-    return _ordered_by_superlu(pattern, "MMD_AT_PLUS_A", True)
+    rank = _ordered_by_superlu(pattern, "MMD_AT_PLUS_A", True)
+    rows, columns = rank[pattern.rows], rank[pattern.columns]
+    is_above = rows < columns
+    above = _numbered(pattern.shape, rows[is_above], columns[is_above]).tocoo()
+    return Ordering(pattern, postorder(len(rank), above.col, above.row)[rank])
 
 
 @once_for_each
 def column_minimum_degree(pattern: Pattern) -> Ordering:
     """Its fill is bounded whichever rows are swapped."""
-    return _ordered_by_superlu(pattern, "COLAMD", False)
+    return Ordering(pattern, _ordered_by_superlu(pattern, "COLAMD", False))
 
 
 class Band:
