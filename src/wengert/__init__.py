@@ -26,6 +26,7 @@ from wengert.operators.derivatives import (
     value_grad_and_hessian,
 )
 from wengert.operators.explanation import explain
+from wengert.operators.in_place import inplace
 from wengert.operators.mapping import vmap
 from wengert.operators.preparation import jit, prepare
 from wengert.rules.attaching import frule, non_differentiable, rrule
@@ -52,6 +53,7 @@ __all__ = [
     "hessian",
     "hessian_sparsity",
     "hvp",
+    "inplace",
     "jacobian",
     "jacobian_sparsity",
     "jit",

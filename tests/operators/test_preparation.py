@@ -167,12 +167,6 @@ def test_out_is_structured_like_the_result():
     assert_same(buffer, (V @ V, Layer(2 * V, None)))
 
 
-def test_out_may_be_an_argument():
-    x, y = X.copy(), V.copy()
-    wg.prepare(lambda x, y: (y, x), x, y)(x, y, out=(x, y))
-    assert_same((x, y), (V, X))
-
-
 def test_the_functions_own_out_wins():
     def double(x, out):
         out[:] = 2 * x

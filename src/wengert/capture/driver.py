@@ -41,6 +41,7 @@ class Variant:
     enter: Callable[..., Any]
     executable: Executable
     leave: Callable[..., Any]
+    destinations: Callable[..., Any]
     quick: Callable[..., Any] | None  # All three in one, if it needs no journal.
     mode: Mode
     guards: list[Guard]
@@ -50,11 +51,12 @@ class Variant:
     is_reusable: bool
     raises: BaseException | None
     called: set[Hashable]
+    keywords: set[str]
 
     def run(self, inputs: Sequence[Any], objects: Sequence[Any], journal: Journal) -> Any:
         journal.objects = objects
         with journal:
-            result = self.leave(self.executable.run(*inputs), objects)
+            result = self.leave(self.executable.run(*inputs, *self.destinations(objects)), objects)
         if self.raises is not None:
             self.raises.args = result
             raise self.raises
@@ -225,12 +227,17 @@ class Captures:
             self.touch(evaluator, (*traced, *named.values()))
         _check_assumptions(evaluator)
         exporter = Exporter(heap)
+        for key, x in kwargs.items():
+            if result is named[key] and isinstance(x, tuple):
+                exporter.keep_identity(result, prologue.read(f"kwargs[{key!r}]", key), x)
         expression = exporter.expression(result)
         exporter.flush()
+        destinations = exporter.destinations()
         program = simplify(Block(heap.inputs.params, evaluator.root.ops, exporter.atoms))
         verify(program)
         is_reusable = raises is None and not evaluator.has_escaped
-        is_main = is_reusable and not self.variants  # Another is compiled once it has proved hot.
+        # Another program for the same keywords is compiled once it has proved hot.
+        is_main = is_reusable and all(v.keywords != kwargs.keys() for v in self.variants)
         executable = Executable(
             program, self.backend if is_main or self.backend == "numpy" else "auto"
         )
@@ -240,7 +247,10 @@ class Captures:
             enter=prologue.finish(),
             executable=executable,
             leave=exporter.finish(expression),
-            quick=prologue.joined(executable, exporter, expression) if is_quick else None,
+            destinations=exporter.function("objects", [f"return [{destinations}]"]),
+            quick=prologue.joined(executable, exporter, expression, destinations)
+            if is_quick
+            else None,
             mode=evaluator.mode,
             guards=prologue.guards,
             notes=evaluator.notes,
@@ -249,6 +259,7 @@ class Captures:
             is_reusable=is_reusable,
             raises=raises,
             called=evaluator.called,
+            keywords=set(kwargs),
         )
         if raises is not None and evaluator.is_preparing and not calls_python:
             raises.args = tuple(x for x in raises.args if evaluator.is_plain(x))

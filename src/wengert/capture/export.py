@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import collections
 import functools
+import threading
 import types
 from collections.abc import Callable
 from typing import Any
@@ -18,7 +19,7 @@ from wengert.capture.iteration import Iteration, Range
 from wengert.capture.journal import current_journal
 from wengert.capture.slots import raw_get, raw_set, refill, slots_of
 from wengert.errors import TraceError
-from wengert.ir import Atom, current
+from wengert.ir import ArrayType, Atom, current
 from wengert.library.families import Family, family_of
 from wengert.library.numpy_matrix import NumpyMatrix
 from wengert.library.operands import fixed, fixed_extent
@@ -41,6 +42,7 @@ class Exporter(Generated):
         self.has_objects = False  # Something was exported whose identity or state matters.
         self.has_foreign = False
         self.foreign: list[Outside] = []  # Those of them that are from outside.
+        self._destinations: dict[int, str] = {}
         self._memo: dict[int, tuple[object, str]] = {}
 
     def finish(self, result: str) -> Callable[..., Any]:
@@ -239,7 +241,27 @@ class Exporter(Generated):
                 self._refill(name, record.mirror, export)
         for outside in self.heap.inputs.written():
             value = self._value(outside.traced.storage.get())
-            self.lines.append(f"{self._object(outside.source, outside.real)}[...] = {value}")
+            target, storage = self._object(outside.source, outside.real), outside.traced.storage
+            self.lines.append(f"if {value} is not {target}: {target}[...] = {value}")
+            is_direct = storage in self.heap.inputs.outputs and outside.real.dtype.isnative
+            spare = f"{self.constant(_Spare(self.atoms[-1].type))}.array"
+            self._destinations[len(self.atoms) - 1] = target if is_direct else spare
+
+    def destinations(self) -> str:
+        """A tuple of the arrays that the program may compute its results in, or nothing."""
+        found = (self._destinations.get(k, "None") for k in range(len(self.atoms)))
+        return f"({', '.join(found)},)" if self._destinations else ""
+
+    def keep_identity(self, traced: Any, source: Source, real: Any) -> None:
+        """A tuple from outside is traced as a copy, and is itself again if it is returned."""
+        self._named(traced, self._object(source, real))
+
+
+class _Spare(threading.local):
+    """Where a write to an outside array waits until the program has run to its end."""
+
+    def __init__(self, type: ArrayType) -> None:
+        self.array = np.empty(*type)  # type: ignore[call-overload]
 
 
 def real_view(view: View) -> Callable[[Any], Any]:

@@ -110,16 +110,19 @@ class Prologue(Generated):
         found = f"return {_tuple(self.inputs)}, {_tuple(self.objects)}"
         return self.function("f, args, kwargs", [*self._checks(None), found])
 
-    def joined(self, executable: object, epilogue: Generated, result: str) -> Callable[..., Any]:
+    def joined(
+        self, executable: object, epilogue: Generated, result: str, destinations: str
+    ) -> Callable[..., Any]:
         """`(f, args, kwargs)` to the result, or to `Missed`: a whole call in one Python frame."""
         self.namespace |= epilogue.namespace
+        arguments = ", ".join([*self.inputs, destinations])
         body = [
             *self._checks(self.constant(Missed())),
+            f"objects = {_tuple(self.objects)}",
             "try:",
-            f"    values = {self.constant(executable)}.run({', '.join(self.inputs)})",
+            f"    values = {self.constant(executable)}.run({arguments})",
             f"except {self.constant(Bailout)} as bailout:",
             f"    return {self.constant(Missed)}(bailout)",
-            f"objects = {_tuple(self.objects)}",
             *epilogue.lines,
             f"return {result}",
         ]

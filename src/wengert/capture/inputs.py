@@ -23,7 +23,6 @@ if TYPE_CHECKING:
 
 
 SETTLED = "<global>"  # In place of the name of a global number that no code assigns.
-_QUICKER_AS_BYTES = 1 << 16
 _FEWEST_IN_TABLE = 32  # A shorter sequence may hold sizes or keys, which are better as constants.
 
 
@@ -48,6 +47,7 @@ class Inputs:
         self.arrays: dict[int, OutsideArray] = {}
         self.by_storage: dict[Storage, OutsideArray] = {}
         self.state: dict[Atom, str] = {}  # Those read from a place that could be reassigned.
+        self.outputs: set[Storage] = set()  # Given as `out=`: a run that stops may have written.
         self.baked: set[str] = set()  # The paths of numbers that were taken as constants.
         self._layouts_guarded: set[int] = set()
 
@@ -73,11 +73,11 @@ class Inputs:
     def constant(self, param: Atom) -> Any:
         """The value of an input. Its guard precedes the program, so it can be had anywhere."""
         if param not in self._constants:
-            value = self._constants[param] = np.array(self.session.values.known[param], order="C")
-            source, constant = self.sources[param], self.prologue.constant
-            unless = f"not {constant(np.array_equal)}({source.name}, {constant(value)})"
-            if value.ndim and value.nbytes < _QUICKER_AS_BYTES:
-                unless = f"{source.name}.tobytes() != {constant(value.tobytes())}"
+            example, source = np.asarray(self.session.values.known[param]), self.sources[param]
+            contents, constant = example.tobytes(), self.prologue.constant
+            self._constants[param] = np.frombuffer(contents, example.dtype).reshape(example.shape)
+            given = f"{constant(np.ascontiguousarray)}({source.name})"
+            unless = f"not {constant(contents)}.startswith({given})"  # It makes no new array.
             self.prologue.require(source, unless, "has the same contents")
         return self._constants[param]
 

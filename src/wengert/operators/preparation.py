@@ -8,9 +8,6 @@ import sys
 from collections.abc import Callable, Collection, Sequence
 from typing import Any, Literal
 
-import numpy as np
-
-from wengert.capture import kinds
 from wengert.capture.builtins import handles
 from wengert.capture.driver import Captures
 from wengert.capture.evaluator import Evaluator
@@ -24,11 +21,12 @@ from wengert.operators.base import (
     innermost,
     signature_of_call,
 )
-from wengert.operators.signatures import Fitting, Signature, parts_of, signature_of
+from wengert.operators.outputs import fill
+from wengert.operators.signatures import Fitting, Signature, signature_of
 from wengert.transforms.tapes import DEFAULT_BUDGET
 
 Backend = Literal["native", "numpy"]
-Children = Callable[[Any], dict[Any, Any] | None]
+_INTO = "<out>"  # A keyword that no function has.
 
 
 def _read_in_full(ev: Evaluator, value: Any, within: tuple[int, ...] = ()) -> None:
@@ -62,63 +60,22 @@ class _Compiled(Captured):
         parameters = signature_of_call(innermost(self)).parameters.values()
         return [p.name for p in parameters if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)]
 
-    def _take_buffer(self, kwargs: dict[str, Any]) -> Any:
-        return kwargs.pop("out") if "out" in kwargs and "out" not in self._parameters else None
-
-    def _call_slowly(self, args: Sequence[Any], kwargs: dict[str, Any], stopped: Any) -> Any:
-        if (buffer := self._take_buffer(kwargs)) is not None:
-            return self.into(buffer, *args, **kwargs)
-        return self._dispatch(args, kwargs, stopped)
+    def _buffer_key(self, kwargs: dict[str, Any]) -> str | None:
+        if _INTO in kwargs:
+            return _INTO
+        return "out" if "out" in kwargs and "out" not in self._parameters else None
 
     def __capture__(self, ev: Evaluator, /, *args: Any, **kwargs: Any) -> Any:
-        buffer = self._take_buffer(kwargs)
+        key = self._buffer_key(kwargs)
+        buffer = kwargs.pop(key) if key else None
         result = super().__capture__(ev, *args, **kwargs)
-        return result if buffer is None else _fill_traced(ev, buffer, result)
-
-    def _dispatch(self, args: Sequence[Any], kwargs: dict[str, Any], stopped: Any) -> Any:
-        raise NotImplementedError
+        return result if buffer is None else fill(ev, buffer, result, [*args, *kwargs.values()])
 
     def into(self, buffer: Any, /, *args: Any, **kwargs: Any) -> Any:
         """Fill `buffer`, which is structured like the result, and return it."""
-        return fill(buffer, self(*args, **kwargs))
-
-
-def fill(buffer: Any, result: Any, children: Children = parts_of) -> Any:
-    """Copy a result into a buffer. Nothing is written unless all of it fits."""
-    for target, value in _paired(buffer, result, "out", children):
-        target[...] = value
-    return buffer
-
-
-@handles(fill)
-def _fill_traced(ev: Evaluator, buffer: Any, result: Any) -> Any:
-    return fill(buffer, result, functools.partial(trees.children, ev))
-
-
-def _paired(buffer: Any, result: Any, name: str, children: Children) -> list[tuple[Any, Any]]:
-    if (parts := children(result)) is not None:
-        targets = children(buffer)
-        if targets is None or targets.keys() != parts.keys():
-            wanted = trees.describe_container(type(result), list(parts))
-            raise ValueError(f"{name} must be structured like the result, {wanted}")
-        return [
-            pair
-            for key, part in parts.items()
-            for pair in _paired(targets[key], part, trees.path_to(name, buffer, key), children)
-        ]
-    if result is None:
-        return []
-    value = result if hasattr(result, "dtype") else np.asarray(result)
-    is_array = issubclass(kinds.type_of(buffer), np.ndarray)
-    if not is_array or (buffer.shape, buffer.dtype) != (value.shape, value.dtype):
-        raise ValueError(
-            f"{name} must be an array of {value.dtype} with shape {value.shape}, "
-            f"not {trees.describe(buffer)}"
-        )
-    if isinstance(buffer, np.ndarray) and not buffer.flags.writeable:
-        raise ValueError(f"{name} is read-only")
-    # The function may have returned an array that is also another part of the buffer.
-    return [(buffer, value if name == "out" else value.copy())]
+        if buffer is None:
+            raise ValueError("into needs a buffer, not None")
+        return self(*args, **kwargs, **{_INTO: buffer})
 
 
 class Prepared(_Compiled):
@@ -138,9 +95,12 @@ class Prepared(_Compiled):
         self._captures.hints.memory = memory
         self._captures.written_paths.update(free)
 
-    def _dispatch(self, args: Sequence[Any], kwargs: dict[str, Any], stopped: Any) -> Any:
-        fitting = Fitting(self._captures.written_paths)
-        result = self._captures.call(self, *self._fitted(fitting, args, kwargs), stopped)
+    def _call_slowly(self, args: Sequence[Any], kwargs: dict[str, Any], stopped: Any) -> Any:
+        fitting, key = Fitting(self._captures.written_paths), self._buffer_key(kwargs)
+        if key and kwargs[key] is None:
+            return self(*args, **{k: x for k, x in kwargs.items() if k != key})
+        args, named = self._fitted(fitting, args, {k: x for k, x in kwargs.items() if k != key})
+        result = self._captures.call(self, args, kwargs | named, stopped)
         fitting.require_no_lost_writes()
         return result
 
@@ -187,7 +147,7 @@ class Jitted(_Compiled):
         self._by_signature: dict[Any, Captures] = {}
         self._free: set[str] = set()
 
-    def _dispatch(self, args: Sequence[Any], kwargs: dict[str, Any], stopped: Any) -> Any:
+    def _call_slowly(self, args: Sequence[Any], kwargs: dict[str, Any], stopped: Any) -> Any:
         def key() -> Any:
             given = _by_path(args, kwargs).items()
             return tuple((path, signature_of(x, path, self._free)) for path, x in given)

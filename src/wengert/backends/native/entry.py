@@ -43,6 +43,7 @@ def _can_compile(program: Block) -> bool:
 def compile_program(program: Block) -> Callable[..., Sequence[Any]] | None:
     """A function of the program's parameters, whose types the caller has checked.
 
+    One more argument may offer, for each result, an array to compute it in, or None.
     None if the program is too long, or has types that native code lacks.
     """
     if not _can_compile(program):
@@ -119,7 +120,11 @@ class _Entry:
         code, program = self.code, self.program
         returned = code.stack("ptr")
         code.line(f"store ptr null, ptr {returned}")
-        inputs = [self._argument(k, param) for k, param in enumerate(program.params)]
+        used = {*program.results, *(x for op in program.ops for x in op.inputs())}
+        inputs = [
+            self._argument(k, x) if x in used or not x.shape else "null"
+            for k, x in enumerate(program.params)
+        ]
         results = self._owned(_python(code, "PyTuple_New", "ptr", f"i64 {len(program.results)}"))
         outputs = [self._result(results, k, y) for k, y in enumerate(program.results)]
         pool = code.invoke("take_pool", "ptr")
@@ -177,10 +182,7 @@ class _Entry:
             number = Value(code, _python(code, name, type, f"ptr {given}"), param.dtype)
             store(slot, Index(), number, Lanes(code))
             return slot
-        unfit = code.constant(True, BOOL)
-        if param.shape:
-            flags = Value(code, self._field(given, cpython.ARRAY_FLAGS, "i32"), _I32)
-            unfit = (~flags & cpython.CONTIGUOUS_AND_ALIGNED).differs(0)
+        unfit = self._is_unfit(given) if param.shape else code.constant(True, BOOL)
         code.line(f"store ptr {given}, ptr {slot}")
         with code.when(unfit):
             copier = self._object(partial(np.array, dtype=param.dtype, order="C"))
@@ -189,12 +191,30 @@ class _Entry:
         return self._field(code.assign(f"load ptr, ptr {slot}"), cpython.ARRAY_DATA, "ptr")
 
     def _result(self, results: str, k: int, y: Atom) -> str:
+        """The address for a result: in the array that the caller offers if that will do."""
         code, dtype = self.code, self._object(y.dtype)
-        extents = np.array([*y.shape, 0], np.intp)
-        shape = code.module.address_of(extents, extents.ctypes.data)
-        _python(code, "Py_IncRef", "void", dtype)  # PyArray_Empty takes over a reference.
-        empty = code.module.address_of(None, cpython.empty_array_address())
-        array = code.invoke(empty, "ptr", f"i32 {y.ndim}", f"ptr {shape}", dtype, "i32 0")
-        code.leave_if(self._is_null(array), "leave")
+        slot, count = code.stack("ptr"), len(self.program.params)
+        code.line(f"store ptr null, ptr {slot}")
+        with code.when(Value(code, "%count", INT) > count):
+            offers = self._field("%args", 8 * count, "ptr")
+            offer = _python(code, "PyTuple_GetItem", "ptr", f"ptr {offers}", f"i64 {k}")
+            none = self._object(None).removeprefix("ptr ")
+            with code.when(code.pure(f"icmp ne ptr {offer}, {none}", BOOL)):
+                with code.when(~self._is_unfit(offer)):
+                    _python(code, "Py_IncRef", "void", f"ptr {offer}")
+                    code.line(f"store ptr {offer}, ptr {slot}")
+        with code.when(self._is_null(code.assign(f"load ptr, ptr {slot}"))):
+            extents = np.array([*y.shape, 0], np.intp)
+            shape = code.module.address_of(extents, extents.ctypes.data)
+            _python(code, "Py_IncRef", "void", dtype)  # PyArray_Empty takes over a reference.
+            empty = code.module.address_of(None, cpython.empty_array_address())
+            array = code.invoke(empty, "ptr", f"i32 {y.ndim}", f"ptr {shape}", dtype, "i32 0")
+            code.leave_if(self._is_null(array), "leave")
+            code.line(f"store ptr {array}, ptr {slot}")
+        array = code.assign(f"load ptr, ptr {slot}")
         _python(code, "PyTuple_SetItem", "i32", f"ptr {results}", f"i64 {k}", f"ptr {array}")
         return self._field(array, cpython.ARRAY_DATA, "ptr")
+
+    def _is_unfit(self, array: str) -> Value:
+        flags = Value(self.code, self._field(array, cpython.ARRAY_FLAGS, "i32"), _I32)
+        return (~flags & cpython.CONTIGUOUS_AND_ALIGNED).differs(0)
