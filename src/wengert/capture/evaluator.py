@@ -241,7 +241,7 @@ class Evaluator(Session):
     def is_foreign(self, thing: Any) -> bool:
         """Whether only Python can work on this object, at run time."""
         kind = type(thing)
-        if kind is kinds.Foreign:
+        if issubclass(kind, kinds.Foreign):
             return True
         if id(thing) not in self.heap.outside or isinstance(thing, kinds.KNOWN_CALLABLES):
             return False
@@ -264,6 +264,8 @@ class Evaluator(Session):
             items = self.heap.contents(value)
             for item in items.values() if isinstance(items, dict) else items:
                 yield from self.leaves(item, depth + 1)
+        elif isinstance(value, kinds.Composite):
+            yield from value.exported()[1]
         elif isinstance(value, slice):
             yield from (value.start, value.stop, value.step)
         else:

@@ -26,6 +26,8 @@ from wengert.library.operands import fixed, fixed_extent
 from wengert.library.values import Array, Method, Scalar
 from wengert.library.views import Derived, Storage, View
 
+_NOT_MADE = (Array, tuple, kinds.Composite, types.FunctionType, functools.partial)
+
 
 class Exporter(Generated):
     """Writes a function of `(values, objects)`: the `atoms` computed, and outside objects.
@@ -53,7 +55,7 @@ class Exporter(Generated):
         return [
             (thing, name)
             for thing, name in self._memo.values()
-            if not isinstance(thing, Array | tuple | types.FunctionType | functools.partial)
+            if not isinstance(thing, _NOT_MADE)
             and not (isinstance(thing, Storage) and thing in self.heap.inputs.by_storage)
         ]
 
@@ -82,6 +84,9 @@ class Exporter(Generated):
             return self._value(value.atom) + (".item()" if value.python else "[()]")
         if isinstance(value, Array):
             return self._array(value, aliased)
+        if isinstance(value, kinds.Composite):
+            make, parts = value.exported()
+            return self._named(value, f"{self.constant(make)}(*{self.expression(parts, aliased)})")
         if isinstance(value, kinds.Foreign):
             self.has_foreign |= not issubclass(value.python_type, kinds.VALUES)
             return f"{self.constant(current_journal)}().handles[{self._value(value.handle)}]"

@@ -6,12 +6,11 @@ import functools
 import re
 import types
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from wengert.capture import calls, conversions, escape, kinds, opaque
-from wengert.capture.bytecode import MISSING
+from wengert.capture import calls, conversions, escape, kinds, masked, opaque
 from wengert.capture.iteration import Iteration
 from wengert.capture.lazy import is_harmless
 from wengert.capture.opaque import Nature
@@ -35,6 +34,10 @@ PURE_METHODS = ("__call__", "dot", "toarray", "copy")
 _CALLBACKS = (types.FunctionType, types.MethodType, functools.partial)
 
 
+class _Failure(NamedTuple):
+    reason: str = ""
+
+
 def is_mutator(thing: Any, name: str) -> bool:
     family = family_of(kinds.type_of(thing))
     return family is not None and name in family.mutators
@@ -43,6 +46,8 @@ def is_mutator(thing: Any, name: str) -> bool:
 def call(
     ev: Evaluator, function: Any, args: Sequence[Any], kwargs: dict[str, Any], reason: str = ""
 ) -> Any:
+    if (found := masked.call_in_module(ev, function, args, kwargs)) is not NotImplemented:
+        return found
     label = opaque.label_of(function)
     if isinstance(function, np.ufunc) and _takes_only_objects(function):
         # It is from `np.frompyfunc`, and hides a Python function that may read anything.
@@ -68,8 +73,9 @@ def call(
         function(x for x in range(0))  # NumPy's objection is not in its Python.
     if is_worth_following:
         found = _try_interpreting(ev, function, args, kwargs, reason)
-        if found is not MISSING:
+        if not isinstance(found, _Failure):
             return found
+        reason = reason or found.reason
     may_change = _is_foreign_method(ev, function, args) and not registry.rule_for(function)
     nature = Nature.UNKNOWN if may_change else Nature.PURE
     return opaque.call(ev, function, args, kwargs, nature, label, reason)
@@ -111,7 +117,7 @@ def _try_interpreting(
     """
     location, label, is_outermost = current.location, opaque.label_of(function), not ev.library_call
     if is_outermost and (location, label) in ev.journal.unfollowed:
-        return MISSING
+        return _Failure("its Python cannot be followed")
     leaves = list(ev.leaves((*args, *kwargs.values())))
     contents = {x.storage: x.storage.value for x in leaves if isinstance(x, Array)}
     scope, position, users_calls = current.scope, len(current.scope.ops), ev.users_calls
@@ -121,6 +127,8 @@ def _try_interpreting(
         is_elsewhere = isinstance(error, TraceError) and error.location not in (None, location)
         if is_elsewhere or hasattr(error, "_wengert_location"):
             raise  # From the user's own code, which the library called.
+        problem = error.problem if isinstance(error, TraceError) else error
+        failure = _Failure(f"its Python cannot be followed: {problem}")
     for storage, value in contents.items():
         storage.value = value
     is_method = "." in getattr(function, "__qualname__", "") and ev.holds_own_objects(args[:1])
@@ -128,7 +136,7 @@ def _try_interpreting(
     if has_effects and is_outermost and not (ev.has_escaped or ev.journal.has_effects_at(location)):
         ev.journal.unfollowed.add((location, label))
         raise Restart
-    return MISSING
+    return failure
 
 
 def _interpret(
@@ -142,4 +150,4 @@ def _interpret(
             return ev.interpret(known, args, kwargs)
     if isinstance(inner, type) and kinds.is_transparent(inner):
         return calls.construct(ev, inner, args, kwargs)
-    return MISSING
+    return _Failure()

@@ -9,6 +9,7 @@ import operator
 import re
 import sys
 import types
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -69,6 +70,14 @@ class Foreign:
 
     handle: Atom
     python_type: type
+
+
+class Composite(Foreign):
+    """A foreign object that is made of traced arrays, whenever a call needs the real thing."""
+
+    def exported(self) -> tuple[Callable[..., Any], tuple[Any, ...]]:
+        """A function that makes it, and its arguments."""
+        raise NotImplementedError
 
 
 def name_of(cls: type) -> str:

@@ -19,6 +19,7 @@ from wengert.capture import (
     conversions,
     forms,
     kinds,
+    masked,
     matrices,
     opaque,
     prelude,
@@ -69,6 +70,8 @@ def operate(ev: Evaluator, function: Any, *operands: Any) -> Any:
 def _on_foreign(ev: Evaluator, function: Any, operands: tuple[Any, ...]) -> Any:
     first = operands[0]
     if function in IN_PLACE and isinstance(first, Array):
+        if masked.is_masked(operands[1]):  # An array has no mask to keep.
+            return operate(ev, function, first, ev.call(np.asarray, [operands[1]]))
         first[...] = operate(ev, IN_PLACE[function], *operands)
         return first
     is_mutable = ev.is_foreign(first) and not issubclass(kinds.type_of(first), kinds.VALUES)

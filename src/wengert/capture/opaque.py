@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from wengert.capture import escape, kinds, sharing
+from wengert.capture import escape, kinds, masked, sharing
 from wengert.capture.draws import REPARAMETERISED
 from wengert.capture.export import Exporter
 from wengert.capture.journal import Place, current_journal
@@ -148,6 +148,8 @@ def call(
     discards: bool = False,
 ) -> Any:
     """Call `function` at run time. With `discards`, nothing will look at what it returns."""
+    if (found := masked.call(evaluator, function, args, kwargs)) is not NotImplemented:
+        return found
     if nature is Nature.DRAW and kinds.is_numerical(kinds.type_of(args[0])):
         formula, given = REPARAMETERISED.get(function.__name__), (*args[1:], *kwargs.values())
         if formula and evaluator.is_any_active(given):
