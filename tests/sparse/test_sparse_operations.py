@@ -72,6 +72,16 @@ def shared_data(A, B, X):
     return [*views, *copies]
 
 
+def shared_with_arguments(A, B, X):
+    rows, diagonal, pruned = np.arange(4), X[:1].copy(), sp.csr_array(np.tril(X))
+    given = sp.coo_array((X[0], (rows, np.arange(4))))
+    found = [given, given.tocsr(), sp.dia_array((diagonal, [0]), shape=(4, 4)), pruned]
+    rows[0] = 1
+    diagonal *= 2
+    pruned.tocoo(copy=False).data[1] = X[3, 3]
+    return found
+
+
 def constructors(A, B, X):
     return [
         sp.csc_array(np.tril(X)),
@@ -103,6 +113,7 @@ pytestmark = pytest.mark.filterwarnings("ignore::scipy.sparse.SparseEfficiencyWa
 test_rule = rule_test(
     [
         *(case(f.__name__, f) for f in [*ANY_FORMAT, *COMPRESSED, constructors, orderings]),
+        case("shared_with_arguments", shared_with_arguments),
         case("complex_products", products, sp.csc_matrix, sp.coo_matrix, complex),
         case("complex_assignment", assignment, sp.lil_array, dtype=complex),
     ]

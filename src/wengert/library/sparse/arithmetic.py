@@ -146,4 +146,7 @@ def _against(name: str, self: Any, other: Any) -> Any:
     if is_tie or function(0, other) != 0:
         raise Unsupported("the result is not sparse")
     frame = _without_duplicates(a.frame.ones().maximum(0))
-    return new(Matrix.pruned(frame, atom(function(new_array(a.spread(frame.pattern)), other))))
+    values = atom(function(new_array(a.spread(frame.pattern)), other))
+    if name in ("maximum", "minimum") and a.frame.ones().minimum(0).nnz:  # Older SciPy keeps zeros.
+        return new(Matrix.of(frame, values, a.framed(frame).present))
+    return new(Matrix.pruned(frame, values))

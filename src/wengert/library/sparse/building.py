@@ -1,5 +1,6 @@
 """The constructors of the classes, and conversions."""
 
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -8,7 +9,7 @@ from scipy import sparse
 
 from wengert.ir import Const
 from wengert.library.creation import laid_out
-from wengert.library.operands import atom, deliver, is_sequence, numeric
+from wengert.library.operands import atom, deliver, is_ndarray, is_sequence, numeric
 from wengert.library.registry import ALWAYS, RULES, implements
 from wengert.library.sparse.frames import (
     CLASSES,
@@ -17,6 +18,7 @@ from wengert.library.sparse.frames import (
     TABULAR,
     Frame,
     format_of,
+    index_fields,
     sibling,
 )
 from wengert.library.sparse.matrices import Matrix, picked
@@ -32,7 +34,7 @@ from wengert.library.sparse.objects import (
 )
 from wengert.library.sparse.rearranging import applied, converted
 from wengert.library.tracer import Unsupported, tracer
-from wengert.library.values import new_array
+from wengert.library.values import Array, new_array
 from wengert.primitives import elementwise as el
 from wengert.primitives.structure import reshape
 
@@ -57,14 +59,38 @@ def _construct(
         raise Unsupported("this class takes no arrays of indices")
     if len(arg1) == 2 and format_of(cls) not in ("coo", "dia"):
         return converted(_construct(sibling(cls, "coo"), arg1, shape, dtype, True), make)
-    data = dense_operand(arg1[0])
-    numbers = np.arange(data.size).reshape(data.shape)
-    frame, kept = Frame.of(make((numbers, *known(arg1[1:]))))
+    data, indices = dense_operand(arg1[0]), known(arg1[1:])
+    real = make((np.arange(data.size).reshape(data.shape), *indices))
+    frame, kept = Frame.of(real)
     matrix = Matrix(frame, picked(reshape(atom(data, dtype), (data.size,)), kept))
-    # SciPy lets go of a large array rather than keep a small view of it.
-    is_pruned = frame.format in COMPRESSED and frame.size < (data.storage.type.size or 0) // 2
-    is_shared = not (copy or is_pruned) and (matrix.dtype, frame.size) == (data.dtype, data.size)
-    return new(matrix, data if is_shared else None)
+    is_whole = not copy and (matrix.dtype, frame.size) == (data.dtype, data.size)
+    made = new(matrix, data if is_whole and _is_kept(data, frame) else None)
+    if not copy:
+        _share_indices(made, frame, arg1[1] if frame.format == "coo" else arg1[1:])
+    return made
+
+
+def _is_kept(array: Array, frame: Frame) -> bool:
+    """A compressed format lets go of a large array, rather than keep a small view of it."""
+    return frame.format not in COMPRESSED or array.size >= (array.storage.type.size or 0) // 2
+
+
+def _share_indices(made: Any, frame: Frame, given: Any) -> None:
+    """SciPy keeps the arrays themselves. Once one is written, the matrix has to read it anew."""
+    arrays, shared = [new_array(Const(x)) for x in frame.indices], []
+    for k, (x, own) in enumerate(zip(given, frame.indices)):
+        if is_ndarray(x) and (x.dtype, x.shape) == (own.dtype, own.shape) and _is_kept(x, frame):
+            arrays[k] = x
+            shared.append(x.storage)
+
+    def attach(earlier: Callable[[], None] | None) -> None:
+        if earlier:
+            earlier()
+        if tracer().field(made, "_frame") is frame:
+            tracer().set_fields(made, index_fields(frame.format, arrays))
+
+    for storage in shared:
+        storage.on_write = partial(attach, storage.on_write)
 
 
 for _cls in CLASSES:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from wengert.ir import INT, Atom, Const
-from wengert.library.operands import atom, deliver, inexact_dtype, numeric
+from wengert.library.operands import deliver, inexact_dtype, numeric
 from wengert.library.sparse.frames import Frame
 from wengert.library.sparse.matrices import Matrix, picked
 from wengert.library.sparse.objects import known, methods, new, read
@@ -14,7 +14,7 @@ from wengert.library.tracer import Unsupported, tracer
 from wengert.library.values import new_array, new_scalar, result
 from wengert.primitives import elementwise as el
 from wengert.primitives.patterns import Pattern
-from wengert.primitives.sparse_products import RowReduction, to_entries
+from wengert.primitives.sparse_products import RowReduction
 from wengert.primitives.structure import Sum, reshape
 
 
@@ -103,15 +103,3 @@ def _of_the_pattern(name: str, self: Any, *args: Any, **options: Any) -> Any:
     if name != "getnnz":
         flags = tracer().constant(el.not_equal(matrix.data, 0))
     return getattr(matrix.frame.real(flags), name)(*known(args), **known(options))
-
-
-def softmax_by_rows(matrix: Matrix) -> Matrix:
-    """Over the entries that SciPy stores. The shift changes nothing, so it is a constant."""
-    pattern, x, flags = matrix.pattern, matrix.values, matrix.present
-    x = el.convert(x, inexact_dtype(x.dtype))
-    x = x if flags is None else el.select(flags, x, -np.inf)
-    peak = RowReduction(pattern, "maximum")(el.stop_gradient(x))
-    is_vacant = el.equal(peak, -np.inf)
-    powers = atom(np.exp(new_array(x - to_entries(pattern, el.select(is_vacant, 0, peak)))))
-    totals = el.select(is_vacant, 1, RowReduction(pattern, "add")(powers))
-    return Matrix.of(matrix.frame, powers * to_entries(pattern, 1 / totals), flags)
