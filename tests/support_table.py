@@ -72,7 +72,7 @@ def _numpy_sections():
         f"**{len(differentiated) / meaningful:.1%}** are differentiated. A test compares each of "
         "those with finite differences. The count takes in the namespaces that are listed below, "
         "with every alias and the methods of arrays. It leaves out dtypes, exceptions and the "
-        "other subpackages, of which `numpy.ma` is not supported.",
+        "other subpackages, of which `numpy.ma` is supported in part.",
         100,
     )
     yield "### Left out"

@@ -158,7 +158,7 @@ def _limit_size(evaluator: Evaluator, site: Site, operations: float) -> None:
         raise TraceError(
             f"this loop unrolls to more than {MOST_OPERATIONS:,} operations",
             site.location,
-            cause=evaluator.notes.get(site, "it is followed one step at a time"),
+            cause=str(evaluator.notes.get(site, "it is followed one step at a time")),
             fix="change the loop so that it can be kept, or run fewer trips in one call",
         )
 

@@ -20,6 +20,7 @@ from wengert.library.values import Array, new_array
 from wengert.primitives import elementwise as el
 
 _LONGEST_UNROLLED = 32
+_EIGENVALUES_ARE_COMPLEX = np.lib.NumpyVersion(np.__version__) >= "2.5.0"  # Roots may be real.
 _NEGLIGIBLE = 1e-8  # `np.polydiv` drops the leading entries of a remainder up to this size.
 _FACTORING_STEPS = 8  # Each makes one more order of derivative exact.
 
@@ -122,6 +123,8 @@ def roots(p: Any) -> Any:
     if len(p) > 1:
         below = np.eye(len(p) - 2, len(p) - 1, dtype=p.dtype)
         found = np.linalg.eigvals(np.concatenate([-p[None, 1:] / p[0], below]))
+        if _EIGENVALUES_ARE_COMPLEX and p.dtype.kind == "f" and not np.any(found.imag):
+            found = found.real
     if vanishing > 1:  # A multiple root has no derivative.
         small = np.pad(lowest(small, 1), (0, vanishing - 1), "edge")
     small = small if found.dtype.kind == "c" else small.real
