@@ -107,8 +107,8 @@ def call_in_module(
         return NotImplemented
     if getattr(function, "__name__", "") == "__call__":
         function, *args = args
-    name = getattr(function, "__name__", "")
-    if name not in _IN_MA or getattr(np.ma, name) is not function:
+    name = next((name for name in _IN_MA if getattr(np.ma, name) is function), None)
+    if name is None:
         return NotImplemented
     is_foreign = bool(args) and is_masked(args[0]) and not isinstance(args[0], Masked)
     if not ev.differentiated or (is_foreign and name in _MAY_SHARE - {"asarray", "asanyarray"}):
