@@ -34,6 +34,7 @@ from wengert.rules.checking import check_grads
 from wengert.rules.forms import Thunk
 
 if typing.TYPE_CHECKING:
+    from wengert import optimize as optimize
     from wengert import sparse as sparse
 
 __version__ = "0.1.0"
@@ -77,6 +78,6 @@ __all__ = [
 
 
 def __getattr__(name: str) -> object:
-    if name == "sparse":  # It imports scipy.sparse, which most programs do not need.
+    if name in ("optimize", "sparse"):  # They import parts of SciPy that most programs do not need.
         return importlib.import_module(f"{__name__}.{name}")
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -266,7 +266,7 @@ class _Spare(threading.local):
     """Where a write to an outside array waits until the program has run to its end."""
 
     def __init__(self, type: ArrayType) -> None:
-        self.array = np.empty(*type)  # type: ignore[call-overload]
+        self.array = np.empty(tuple(map(fixed_extent, type.shape)), type.dtype)
 
 
 def real_view(view: View) -> Callable[[Any], Any]:

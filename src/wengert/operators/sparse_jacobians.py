@@ -124,7 +124,7 @@ class SparseJacobian:
             return None
         whole = _mirrored(own) if self.is_symmetric else own
         pattern = whole if given is None else given
-        missing = np.flatnonzero(pattern.locate(own.rows, own.columns) < 0) if given else []
+        missing = np.flatnonzero(pattern.locate(own.rows, own.columns) < 0)
         where = pattern.rows, pattern.columns
         wanted = own.locate(
             *((np.minimum(*where), np.maximum(*where)) if self.is_symmetric else where)

@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from wengert.ir import INT, Atom, Const, Op, Scope, append
+from wengert.ir import INT, Atom, Const, Op, Primitive, Scope, append
 from wengert.primitives import elementwise as el
 from wengert.primitives.buffers import (
     Accumulate,
@@ -102,14 +102,14 @@ class Assembly:
             first += rows.size
         for op in reversed(ops):
             for y in op.results:
-                for rows in self._pending.pop(y, ()):
+                for given in self._pending.pop(y, ()):
                     if y in self.terms.found and not _only_moves(op):
-                        self._take(y, rows)
+                        self._take(y, given)
                     else:
-                        self._back(op, *rows)
+                        self._back(op, *given)
         for seed in seeds:
-            for rows in self._pending.pop(seed, ()):
-                self._take(seed, rows)
+            for given in self._pending.pop(seed, ()):
+                self._take(seed, given)
 
     def _send(self, x: Atom, rows: Indices, weights: Atom) -> None:
         if x in self.linear and rows.any():
@@ -124,15 +124,15 @@ class Assembly:
     def _back(self, op: Op, rows: Indices, weights: Atom) -> None:
         primitive, (x, *rest) = op.primitive, op.operands
 
-        def move(target: Atom, how: object, *operands: Atom) -> None:
+        def move(target: Atom, how: Primitive, *operands: Atom) -> None:
             where = [self.terms.fixed(i) for i in operands]
-            moved = how.evaluate(rows, *(i.value for i in where))  # type: ignore[attr-defined]
+            moved = how.evaluate(rows, *(i.value for i in where))
             is_plain = is_filled_with(weights, 1)
             self._send(
                 target,
                 moved,
                 full(target.shape, 1, weights.dtype) if is_plain else how(weights, *where),
-            )  # type: ignore[operator]
+            )
 
         def extents(like: Atom) -> list[Atom]:
             return [Const(n, INT) for n in shape_of(like)]
@@ -161,8 +161,8 @@ class Assembly:
         elif isinstance(primitive, WindowUpdate):
             move(rest[0], Read(primitive.steps), *rest[1:], *extents(rest[0]))
             if not isinstance(primitive, Accumulate):
-                starts = (self.terms.fixed(i).value for i in rest[1:])
-                rows = primitive.evaluate(rows, np.zeros(shape_of(rest[0]), rows.dtype), *starts)
+                corner = (self.terms.fixed(i).value for i in rest[1:])
+                rows = primitive.evaluate(rows, np.zeros(shape_of(rest[0]), rows.dtype), *corner)
             self._send(x, rows, weights)
         elif isinstance(primitive, ScatterAdd):
             move(rest[0], Gather(primitive.axis), *rest[1:])

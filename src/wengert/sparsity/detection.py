@@ -20,7 +20,8 @@ from wengert.sparsity.structure import Structure
 from wengert.transforms.dataflow import prune
 from wengert.transforms.simplify import simplify
 
-_MOST_EDGES = 1 << 29
+_MOST_EDGES = 1 << 28
+_MOST_ENTRIES = 1 << 27
 _LARGEST_KEPT = 64  # A larger set is not stored, or a chain of growing sums would be quadratic.
 
 
@@ -53,10 +54,14 @@ def detect(
 
     nodes, count = map(int, run(slice(2), 0))
     if max(nodes, count) > _MOST_EDGES:
-        cause = f"its inputs are combined {count:,} times, which is too many to follow"
-        raise TraceError("cannot find this pattern", current.location, cause, "pass it as sparse=")
+        raise _too_large(f"its inputs are combined {count:,} times, which is too many to follow")
     edges, roots = run(slice(2, 4), count)
     return _pattern(edges, roots, nodes, shape)
+
+
+def _too_large(cause: str) -> TraceError:
+    fix = "pass a known pattern as sparse=, or use products such as pushforward and hvp"
+    return TraceError("cannot find this pattern", current.location, cause, fix)
 
 
 def _pattern(edges: Indices, roots: Indices, nodes: int, shape: tuple[int, int]) -> Pattern:
@@ -70,9 +75,10 @@ def _pattern(edges: Indices, roots: Indices, nodes: int, shape: tuple[int, int])
     while True:
         arguments = starts, parts, order, len(shared), shape[1], np.zeros(room, np.int32)
         bounds, found = kernels.run(_reach, *arguments, steps=4 * len(edges) + len(order))
-        if bounds[-1] <= room:
+        if bounds[-1] <= min(room, _MOST_ENTRIES):
             break
-        room = int(bounds[-1])
+        if (room := int(bounds[-1])) > _MOST_ENTRIES:
+            raise _too_large("it has more than 100 million entries")
     bounds = bounds[len(shared) :]
     rows = np.repeat(np.arange(shape[0]), np.diff(bounds))
     keys = np.sort(rows * shape[1] + found[bounds[0] : bounds[-1]] - 1)
@@ -93,7 +99,7 @@ def _reach(
     seen = np.full(nodes, -1)
     stack = np.empty(nodes + 1, np.int64)
     for k in range(len(order)):
-        end, depth, is_large = bounds[k], np.int64(1), np.False_
+        end, depth, is_large = bounds[k], np.int64(bounds[k] <= _MOST_ENTRIES), np.False_
         stack[0] = order[k]
         seen[order[k]] = k
         while depth > 0 and not is_large:

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -70,7 +71,7 @@ def _merged(
     if not is_here.any():
         return terms
     for k, term in enumerate(terms):
-        overlap = np.count_nonzero(is_here & (term.inputs != 0))
+        overlap = int(np.count_nonzero(is_here & (term.inputs != 0)))
         if overlap > most and overlap == np.count_nonzero(is_here & (term.inputs == inputs)):
             best, most = k, overlap
     if best is None:
@@ -204,11 +205,13 @@ class Terms:
                         Term(primitive(term.coefficients, none.coefficients, *where), inputs)
                     )
             terms = cleared
+
+        def put(new: Atom, old: Atom | None) -> Atom:
+            return add(old or blank.coefficients, new, *where)
+
         for c, inputs in given:
             placed = add.evaluate(blank.inputs, inputs, *values)
-            terms = _merged(
-                terms, placed, lambda old, c=c: add(old or blank.coefficients, c, *where), True
-            )  # type: ignore[misc]
+            terms = _merged(terms, placed, partial(put, c), apart_too=True)
         return terms
 
     def _summed(self, terms: list[Term], axes: Sequence[int], shape: Sequence[int]) -> list[Term]:
