@@ -1,4 +1,4 @@
-"""Programs as their authors write them. Each agrees with itself run plainly, and keeps its loops."""
+"""Programs as their authors write them. Each agrees with a plain run, and keeps its loops."""
 
 import re
 
