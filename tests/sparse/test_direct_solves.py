@@ -211,7 +211,7 @@ def test_each_call_factors_once_and_orders_nothing(counts, widest_band, monkeypa
     monkeypatch.setattr(sparse_factors, "_WIDEST_BAND", widest_band)
     A = laplacian(6 if widest_band else 7)
     k = np.ones(A.shape[0])
-    product = wg.prepare(wg.pushforward(heat), k, k, A, 20)
+    product = wg.prepare(wg.hvp(heat), k, k, A, 20)
     product(k, k, A, 20)
     before = dict(counts)
     for _ in range(3):  # Even the same values are factored again.
@@ -325,3 +325,20 @@ def test_memory_grows_with_the_stored_entries(monkeypatch):
         assert peak < 400 * (side**2 + 2 * len(conductance))
         ahead, behind = (scaling.plate(conductance + h, ends, source) for h in (1e-5, -1e-5))
         assert gradient.sum() == pytest.approx((ahead - behind) / 2e-5, rel=1e-5)
+
+
+def test_empty_system():
+    def total(t):
+        A, b = t * sparse.csc_array((0, 0)), np.ones(0)
+        return t + linalg.spsolve(A, b).sum() + linalg.splu(A).solve(b).sum() + wg.sparse.logdet(A)
+
+    assert wg.value_and_grad(total)(2.0) == (2.0, 1.0)
+
+
+def test_norms_of_integers():
+    def norms(A):
+        return [linalg.norm(A, order, axis) for order in (None, 1, np.inf) for axis in (None, 0)]
+
+    A = laplacian(2).astype(np.int8)
+    for found, expected in zip(wg.jit(norms, backend="numpy")(A), norms(A), strict=True):
+        np.testing.assert_allclose(found, expected, strict=True)

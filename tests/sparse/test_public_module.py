@@ -181,3 +181,15 @@ def f(t):
 assert abs(wg.grad(f)(2.0) - 1.5) < 1e-15
 """
     subprocess.run([sys.executable, "-c", program], check=True)
+
+
+def test_a_hub_fills_nothing_in():
+    """Its factor would otherwise be dense."""
+    n = 5000
+    spokes = sparse.coo_array((np.ones(n - 1), (np.zeros(n - 1, int), np.arange(1, n))), (n, n))
+    A = sparse.csr_array(spokes + spokes.T + n * sparse.eye_array(n))
+    value, gradient = wg.prepare(wg.value_and_grad(wg.sparse.logdet), A)(A)
+    pivot = n - (n - 1) / n
+    assert value == pytest.approx((n - 1) * np.log(n) + np.log(pivot))
+    assert gradient[0, 0] == pytest.approx(1 / pivot)
+    assert gradient[0, 7] == pytest.approx(-1 / (n * pivot))

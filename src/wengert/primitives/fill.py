@@ -68,8 +68,8 @@ def filled_triangle(n: int, rows: Indices, columns: Indices) -> Pattern:
         lines.append(line)
         if len(line) > 1:
             inherited.setdefault(int(line[1]), []).append(line[1:])
-    counts = np.fromiter(map(len, lines), int, n)
-    return Pattern((n, n), np.repeat(np.arange(n, dtype=np.intc), counts), np.concatenate(lines))
+    rows = np.repeat(np.arange(n, dtype=np.intc), np.fromiter(map(len, lines), int, n))
+    return Pattern((n, n), rows, np.concatenate(lines) if n else rows)
 
 
 def _holds(line: Indices, entries: list[int]) -> bool:

@@ -104,7 +104,9 @@ class SparseLogDeterminant(Primitive):
             return np.float64(np.nan)
         return self.shelf.factors(ticket, values).logdet
 
-    def jvp(self, op: Op, da: Atom, _: None) -> Atom:
+    def jvp(self, op: Op, da: Atom, _: None) -> Atom | None:
+        if not self.shelf.pattern.size:
+            return None
         return Sum((0,))(da * SelectedInverse(self.shelf)(*op.operands))
 
 

@@ -30,7 +30,7 @@ _LEAST_DIAGONAL_PIVOT = 1e-3  # Relative to its column. A smaller one gives way 
 _ASYMMETRY = 16  # What assembly leaves in a matrix that is Hermitian in exact arithmetic.
 _STABLE = 32
 _REFINABLE = 1e6
-_NEARLY_SINGULAR = 1e-3  # The condition number times epsilon.
+_NEARLY_SINGULAR = 1e-2  # The condition number times epsilon.
 
 
 class Method(NamedTuple):
@@ -161,7 +161,7 @@ class Factors:
         pattern, values = without_zeros(pattern, values)
         self._refined_by: Any = None
         method = None
-        if pattern.size >= pattern.shape[0] and np.isfinite(values).all():
+        if pattern.size >= pattern.shape[0] > 0 and np.isfinite(values).all():
             for attempt in (_banded_cholesky, _banded_lu, _sparse_lu):
                 if method := attempt(pattern, values):
                     break

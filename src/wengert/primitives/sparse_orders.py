@@ -57,12 +57,12 @@ class Ordering:
         return made
 
 
-def _ordered_by_superlu(pattern: Pattern, method: Any, is_symmetric: bool) -> Indices:
+def _ordered_by_superlu(n: int, rows: Indices, columns: Indices, method: Any) -> Indices:
     """SuperLU orders only as part of factoring, so let it factor something that costs nothing."""
-    values = np.full(pattern.size, 1e-20, np.float32)
-    trivial: Any = sparse.csc_array((values, (pattern.rows, pattern.columns)), pattern.shape)
-    trivial += sparse.eye_array(pattern.shape[0], dtype=np.float32, format="csc")
-    options = {"SymmetricMode": is_symmetric}
+    values = np.full(len(rows), 1e-20, np.float32)
+    trivial: Any = sparse.csc_array((values, (rows, columns)), (n, n))
+    trivial += sparse.eye_array(n, dtype=np.float32, format="csc")
+    options = {"SymmetricMode": method != "COLAMD"}
     factors = spilu(trivial, 0.5, 1, "basic", method, 0, 1, 1, options)
     return np.array(factors.perm_c)  # The view would keep the factors.
 
@@ -70,17 +70,23 @@ def _ordered_by_superlu(pattern: Pattern, method: Any, is_symmetric: bool) -> In
 @once_for_each
 def minimum_degree(pattern: Pattern) -> Ordering:
     """For pivots on the diagonal. It has about half the fill of an order for any pivots."""
-    rank = _ordered_by_superlu(pattern, "MMD_AT_PLUS_A", True)
+    n = pattern.shape[0]
+    # A row that meets most others belongs last, and SuperLU would take quadratic time to see that.
+    is_hub = np.bincount(pattern.rows, minlength=n) > 10 * n**0.5
+    kept = ~(is_hub[pattern.rows] | is_hub[pattern.columns])
+    rank = _ordered_by_superlu(n, pattern.rows[kept], pattern.columns[kept], "MMD_AT_PLUS_A")
+    rank = inverted(narrowed(np.argsort(rank + n * is_hub), n))
     rows, columns = rank[pattern.rows], rank[pattern.columns]
     is_above = rows < columns
     above = _numbered(pattern.shape, rows[is_above], columns[is_above]).tocoo()
-    return Ordering(pattern, postorder(len(rank), above.col, above.row)[rank])
+    return Ordering(pattern, postorder(n, above.col, above.row)[rank])
 
 
 @once_for_each
 def column_minimum_degree(pattern: Pattern) -> Ordering:
     """Its fill is bounded whichever rows are swapped."""
-    return Ordering(pattern, _ordered_by_superlu(pattern, "COLAMD", False))
+    rank = _ordered_by_superlu(pattern.shape[0], pattern.rows, pattern.columns, "COLAMD")
+    return Ordering(pattern, rank)
 
 
 class Band:

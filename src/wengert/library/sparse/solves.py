@@ -47,8 +47,6 @@ def spsolve(A: Any, b: Any, permc_spec: Any = None, use_umfpack: Any = True) -> 
         require(is_regular, "a matrix is not singular", RuntimeError, "Factor is exactly singular")
         is_compressed = matrix.frame.format in ("csr", "csc")
         cls = matrix.frame.cls if is_compressed else sparse.csc_array
-        if not is_compressed and is_sparse(A) and matrix.frame.is_matrix:
-            cls = sparse.csc_matrix
         blocks = _by_blocks(
             lambda b: system.solve(values, ticket, b), matrix.pattern, right.astype(dtype), cls
         )
@@ -71,7 +69,7 @@ def _by_blocks(solve: Callable[[Atom], Atom], pattern: Pattern, b: Matrix, cls: 
 
     touched = flags(block[b.pattern.rows], b.pattern.columns, (count, b.frame.shape[1]))
     sides = Frame.of(touched)[0].pattern  # The columns that each block needs, side by side.
-    width = int(np.diff(touched.indptr).max())
+    width = int(np.diff(touched.indptr).max(initial=0))
     reached = cls(flags(np.arange(n), block, (n, count)) @ touched)
     reached.sort_indices()
     frame = Frame.of(reached)[0]
@@ -95,22 +93,25 @@ def inv(A: Any) -> Any:
 @implements(linalg.norm)
 def norm(x: Any, ord: Any = None, axis: Any = None) -> Any:
     matrix, ord, axis = read(x).summed(), concrete(ord), concrete(axis)
-    matrix = matrix.astype(np.result_type(matrix.dtype, 1.0))
     axes = np.lib.array_utils.normalize_axis_tuple((0, 1) if axis is None else axis, 2)
     if len(matrix.frame.shape) != 2 or (len(axes) == 2 and ord in (2, -2, "nuc")):
         raise Unsupported("it needs singular values, or the array is not a matrix")
     along, sizes = axes[0] if len(axes) == 1 else None, matrix.mapped(np.abs)
+    inexact = matrix.astype(np.result_type(matrix.dtype, 1.0))
+    summable = sizes.astype(np.zeros(0, sizes.dtype).sum().dtype)
     if ord in (None, 2) or (along is None and ord in ("fro", "f")):
-        return root_of_squares(result(reductions.total(matrix.mapped(squared_magnitude), along)))
+        return root_of_squares(result(reductions.total(inexact.mapped(squared_magnitude), along)))
     if along is None:
-        sums = new_array(reductions.total(sizes, axes[{1: 0, np.inf: 1}[abs(ord)]]))
+        sums = new_array(reductions.total(summable, axes[{1: 0, np.inf: 1}[abs(ord)]]))
         return sums.max() if ord > 0 else sums.min()
     if abs(ord) == np.inf:
         return result(reductions.extremum("max" if ord > 0 else "min", sizes, along))
-    if ord == 0:
-        return result(reductions.total(sizes.mapped(lambda x: (x != 0) * 1), along))
-    total = new_array(reductions.total(sizes.mapped(lambda x: x**ord), along))
-    return np.where(total == 0, 0, np.where(total == 0, 1, total) ** (1 / ord))
+    if ord in (0, 1):
+        terms = summable if ord else sizes.mapped(lambda x: (x != 0) * 1)
+        return result(reductions.total(terms, along))
+    total = new_array(reductions.total(inexact.mapped(lambda x: abs(x) ** ord), along))
+    of_empty_line = 0 if ord > 0 else np.inf
+    return np.where(total == 0, of_empty_line, np.where(total == 0, 1, total) ** (1 / ord))
 
 
 implements(linalg.matrix_power)(matrix_power)

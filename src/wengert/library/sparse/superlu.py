@@ -20,7 +20,7 @@ from wengert.library.sparse.frames import Frame
 from wengert.library.sparse.matrices import Matrix, picked, placed
 from wengert.library.sparse.objects import as_matrix, dense_operand, new
 from wengert.library.sparse.systems import System, as_columns, parts_of, require_square
-from wengert.library.tracer import Constant, Unsupported, tracer
+from wengert.library.tracer import Constant, Unsupported, tracer, type_of
 from wengert.library.values import concrete, new_array, new_scalar
 from wengert.primitives import elementwise as el
 from wengert.primitives.elimination import Eliminate, Layout, SciPysPivots
@@ -65,7 +65,8 @@ def _attribute(name: str, self: Any) -> Any:
     whole = layout.whole
     factors = Eliminate(layout)(placed(values, whole.locate(rows, columns), whole.size))
     part = layout.upper if name == "U" else layout.upper.transposed
-    frame = Frame.of(call.cls(part.matrix(np.ones(part.size, bool)).tocsc(copy=True)))[0]
+    cls = type(call(np.eye(1)).L)
+    frame = Frame.of(cls(part.matrix(np.ones(part.size, bool)).tocsc(copy=True)))[0]
     rows, columns = frame.pattern.rows, frame.pattern.columns
     entries = picked(factors, whole.locate(rows, columns))
     if name == "L":
@@ -138,7 +139,8 @@ def _oriented(solve: Callable[[Atom, bool], Atom], rhs: Any, trans: Any, dtype: 
     transposed, conjugated = {"N": (0, 0), "T": (1, 0), "H": (1, 1)}[concrete(trans).upper()]
     b = el.convert(b, dtype)
     x = solve(el.conjugate(b) if conjugated else b, bool(transposed))
-    return new_array(el.conjugate(x) if conjugated else x)
+    found = new_array(el.conjugate(x) if conjugated else x)
+    return tracer().call(np.asmatrix, [found]) if type_of(rhs) is np.matrix else found
 
 
 @implements(_SuperLU.solve)
