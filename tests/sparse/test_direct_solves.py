@@ -1,6 +1,7 @@
 """`spsolve`, `splu`, `factorized`, `inv` and `norm`."""
 
 import gc
+import threading
 import tracemalloc
 import warnings
 from concurrent.futures import ThreadPoolExecutor
@@ -15,7 +16,7 @@ from scipy.sparse import linalg
 from sparse_checks import first, second, shown
 
 import wengert as wg
-from wengert.primitives import sparse_factors, sparse_orders
+from wengert.primitives import sparse_factors, sparse_orders, superlu_threads
 
 
 def regular(values, cls=sparse.csc_array):
@@ -231,7 +232,8 @@ def test_the_reverse_of_a_loop_finds_the_factors_of_each_step(counts, steps):
     assert found.sum() == pytest.approx((ahead - behind) / 2e-7, rel=1e-6)
 
 
-def test_threads_and_pickling():
+def test_threads_and_pickling(monkeypatch):
+    monkeypatch.setattr(sparse_factors, "_WIDEST_BAND", 0)
     A = laplacian(8)
     gradient = wg.prepare(wg.grad(heat), np.ones(64), A, 1)
 
@@ -342,3 +344,22 @@ def test_norms_of_integers():
     A = laplacian(2).astype(np.int8)
     for found, expected in zip(wg.jit(norms, backend="numpy")(A), norms(A), strict=True):
         np.testing.assert_allclose(found, expected, strict=True)
+
+
+def test_factors_of_a_thread_that_ends_are_dropped_where_they_were_made():
+    threads, dropped, local = [], threading.Event(), threading.local()
+
+    class Factors:
+        def __init__(self):
+            threads.append(threading.current_thread())
+
+        def __del__(self):
+            threads.append(threading.current_thread())
+            dropped.set()
+
+    def work():
+        local.factors = superlu_threads.safely_freed(Factors)
+
+    (thread := threading.Thread(target=work)).start()
+    assert dropped.wait(60)
+    assert threads[0] is threads[1] is not thread

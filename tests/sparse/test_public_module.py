@@ -10,15 +10,9 @@ import numpy as np
 import pytest
 from rule_checks import Case, normal, rule_test
 from scipy import sparse, special
-from sparse_checks import first, second, shown
+from sparse_checks import CLASSES, first, second, shown
 
 import wengert as wg
-
-CLASSES = [
-    getattr(sparse, f"{format}_{kind}")
-    for format in ("csr", "csc", "coo", "dia", "bsr", "lil", "dok")
-    for kind in ("array", "matrix")
-]
 
 
 def grid(k, dtype=float):
@@ -40,7 +34,7 @@ def factored(values, b):
 
 
 def attention(values, u, v):
-    scores = wg.sparse.sampled_matmul(second(np.ones(6), sparse.csc_matrix), u, v)
+    scores = wg.sparse.sampled_matmul(second(np.ones(6), sparse.csc_array), u, v)
     return shown(
         [scores, wg.sparse.softmax(scores), wg.sparse.softmax(first(values, sparse.coo_array))]
     )
@@ -64,17 +58,21 @@ test_rule = rule_test(
 
 
 @pytest.mark.parametrize("cls", CLASSES)
-def test_plain_calls_keep_the_class(cls):
+def test_results_keep_the_class(cls):
     A, u = cls(grid(3)), np.arange(18).reshape(9, 2)
     numbered = A.copy()
     if A.format in ("dia", "bsr"):  # They store zeros too.
         numbered.data[...] = 1
     stored, dense = numbered.toarray() != 0, A.toarray()
-    weights, product = wg.sparse.softmax(A), wg.sparse.sampled_matmul(A, u, u.T)
-    assert (type(weights), type(product), product.dtype) == (cls, cls, u.dtype)
-    expected = special.softmax(np.where(stored, dense, -np.inf), axis=1)
-    np.testing.assert_allclose(weights.toarray(), expected)
-    np.testing.assert_array_equal(product.toarray(), stored * (u @ u.T))
+
+    def both(A):
+        return wg.sparse.softmax(A), wg.sparse.sampled_matmul(A, u, u.T)
+
+    for weights, product in (both(A), wg.jit(both, backend="numpy")(A)):
+        assert (type(weights), type(product), product.dtype) == (cls, cls, u.dtype)
+        expected = special.softmax(np.where(stored, dense, -np.inf), axis=1)
+        np.testing.assert_allclose(weights.toarray(), expected)
+        np.testing.assert_array_equal(product.toarray(), stored * (u @ u.T))
     np.testing.assert_allclose(wg.sparse.cholesky(A).solve(u), np.linalg.solve(dense, u))
     assert wg.sparse.logdet(A) == pytest.approx(np.linalg.slogdet(dense)[1])
     np.testing.assert_array_equal(A.toarray(), dense)

@@ -86,7 +86,9 @@ class Eliminate(Primitive):
         return a.type
 
     def simplify(self, a: Atom) -> Atom | None:
-        return a if self.layout.upper.size == self.layout.upper.shape[0] else None  # It is diagonal.
+        return (
+            a if self.layout.upper.size == self.layout.upper.shape[0] else None
+        )  # It is diagonal.
 
     def evaluate(self, a: Any) -> Any:
         whole, found = self.layout.whole, np.zeros_like(a)

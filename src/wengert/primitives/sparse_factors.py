@@ -1,6 +1,6 @@
 """Sparse factors, by LAPACK for a narrow band and otherwise by SuperLU.
 
-A matrix gets the quickest method that its pattern and values suggest. One trial solve then judges
+A matrix gets the quickest method that its pattern and values suggest. Trial solves then judge
 the factors. If they are unstable, or the matrix is nearly singular, SciPy's own method decides.
 """
 
@@ -21,6 +21,7 @@ from wengert.primitives.blas_threads import one_blas_thread
 from wengert.primitives.fill import once_for_each
 from wengert.primitives.patterns import Indices, Pattern
 from wengert.primitives.stacked import routine
+from wengert.primitives.superlu_threads import safely_freed
 
 Values = NDArray[Any]
 
@@ -44,14 +45,8 @@ class Method(NamedTuple):
 
 def superlu(matrix: Any, least_pivot: float, is_symmetric: bool) -> Any:
     """Of a matrix that is in order already. SuperLU's usual wide panels only cost time."""
-    return splu(
-        matrix,
-        "NATURAL",
-        least_pivot,
-        relax=1,
-        panel_size=4,
-        options={"SymmetricMode": is_symmetric},
-    )
+    options: Any = {"relax": 1, "panel_size": 4, "options": {"SymmetricMode": is_symmetric}}
+    return safely_freed(partial(splu, matrix, "NATURAL", least_pivot, **options))
 
 
 def solve_by(lu: Any, b: Values, transposed: bool) -> Values:
@@ -131,7 +126,7 @@ def _sparse_lu(pattern: Pattern, values: Values) -> Method | None:
 
 
 def _as_scipy_does(pattern: Pattern, values: Values) -> Method:
-    lu = splu(sparse.csc_array(pattern.matrix(values)))
+    lu = safely_freed(partial(splu, sparse.csc_array(pattern.matrix(values))))
     return Method(partial(solve_by, lu), slice(None), slice(None), lu.nnz)
 
 
@@ -188,11 +183,18 @@ def solved(method: Method, b: Values, transposed: bool) -> Values:
 
 
 def _backward_error(method: Method, pattern: Pattern, values: Values) -> float:
-    """Of a trial solve, row by row and in epsilons. It is infinite if that loses most digits."""
-    sizes, eps = pattern.matrix(abs(values)), float(np.finfo(values.dtype).eps)
-    b = (sizes @ _trial_weights(pattern)).astype(values.dtype, copy=False)
+    """Of trial solves, row by row and in epsilons. It is infinite if they lose most digits.
+
+    One right side has a moderate solution. The other has no reason to be in the range of a matrix
+    that is nearly singular, and so shows that up.
+    """
+    matrix, sizes = pattern.matrix(values), pattern.matrix(abs(values))
+    weights, eps = _trial_weights(pattern), float(np.finfo(values.dtype).eps)
+    errors = []
     with np.errstate(all="ignore"):
-        x = solved(method, b, False)
-        if not abs(x).max() * eps < _NEARLY_SINGULAR:
-            return np.inf
-        return float((abs(b - pattern.matrix(values) @ x) / (sizes @ abs(x))).max()) / eps
+        for b in (matrix @ weights, (sizes @ weights).astype(values.dtype, copy=False)):
+            x = solved(method, b, False)
+            if not abs(x).max() * eps < _NEARLY_SINGULAR:
+                return np.inf
+            errors.append((abs(b - matrix @ x) / (sizes @ abs(x))).max())
+    return float(np.max(errors)) / eps
