@@ -34,7 +34,7 @@ def postorder(n: int, rows: Indices, columns: Indices) -> Indices:
     and sorted by row.
     """
     parent, ancestor = [n] * n, [n] * n
-    for i, j in zip(memoryview(rows), memoryview(columns)):
+    for i, j in zip(rows.data, columns.data):
         while j < i:  # Climb to the root so far, and shorten the way for the next climb.
             above, ancestor[j] = ancestor[j], i
             if above == n:
