@@ -34,9 +34,8 @@ def solved(label, y0, n, **options):
     start = time.perf_counter()
     found = solve_ivp(rates, (0, END), y0, "BDF", args=(n,), rtol=1e-6, atol=1e-8, **options)
     seconds = time.perf_counter() - start
-    print(
-        f"{label:<42}{seconds:7.2f} s{found.njev:6} Jacobians   mean u {found.y[: n * n, -1].mean():.5f}"
-    )
+    mean = found.y[: n * n, -1].mean()
+    print(f"{label:<42}{seconds:7.2f} s{found.njev:6} Jacobians   mean u {mean:.5f}")
     return found.y[:, -1]
 
 

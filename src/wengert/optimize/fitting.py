@@ -10,6 +10,9 @@ import scipy.optimize as so
 
 from wengert.optimize.models import Function, Residuals, start
 
+_MOST_EVALUATIONS = 10_000  # MINPACK allows fewer with a Jacobian than it does without one.
+_TOLERANCE = 1e-14  # SciPy's suits the noise of finite differences, and leaves as few as 4 digits.
+
 
 def _named(function: Function, /, *args: Any, **kwargs: Any) -> dict[str, Any]:
     """The arguments of a call of one of SciPy's functions, by the names of its version."""
@@ -34,7 +37,10 @@ def least_squares(fun: Function, x0: Any, *args: Any, **options: Any) -> Any:
 
 
 def curve_fit(f: Function, xdata: Any, ydata: Any, *args: Any, **options: Any) -> Any:
-    """`scipy.optimize.curve_fit`, with the Jacobian by the parameters filled in."""
+    """`scipy.optimize.curve_fit`, with the Jacobian by the parameters filled in.
+
+    An exact Jacobian lets it go on for longer, so `ftol` and `xtol` are 1e-14 unless given.
+    """
     named = _named(so.curve_fit, f, xdata, ydata, *args, **options)
     if named.get("jac") is None and "Dfun" not in named:
         model = _Model(f, bool(named.get("col_deriv")))
@@ -42,10 +48,8 @@ def curve_fit(f: Function, xdata: Any, ydata: Any, *args: Any, **options: Any) -
         is_bounded = np.isfinite(np.concatenate(list(map(np.ravel, _limits(named))))).any()
         if named.get("method") == "lm" or (named.get("method") is None and not is_bounded):
             named.setdefault("maxfev", _MOST_EVALUATIONS)
+        named = {"ftol": _TOLERANCE, "xtol": _TOLERANCE} | named
     return so.curve_fit(**named)
-
-
-_MOST_EVALUATIONS = 10_000  # MINPACK allows fewer with a Jacobian than it does without one.
 
 
 def _limits(named: dict[str, Any]) -> Any:

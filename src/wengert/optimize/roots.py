@@ -84,4 +84,5 @@ def _newton(
         if callback is not None:
             callback(x, y)
     found = {"x": x, "fun": y, "nfev": calls, "njev": solves, "method": "newton"}
-    return so.OptimizeResult(found, success=status == 1, status=status, message=_MESSAGES[status])
+    outcome = {"success": status == 1, "status": status, "message": _MESSAGES[status]}
+    return so.OptimizeResult(**found, **outcome)

@@ -17,6 +17,7 @@ from wengert.ir import (
     Block,
     Const,
     Op,
+    Primitive,
     Shape,
     Var,
     as_atom,
@@ -208,18 +209,19 @@ class Graph:
         old, given = map(self._nodes, op.operands[:2])
         if isinstance(primitive, WindowUpdate):
             steps = tuple(abs(s) if axis in loose else s for axis, s in enumerate(primitive.steps))
-            put: Callable[..., Atom] = Write(steps)
-            take = lambda x: Read(steps)(x, *where, *map(as_atom, given.shape))  # noqa: E731
+            put: Primitive = Write(steps)
+            take: Primitive = Read(steps)
+            part = [*where, *map(as_atom, given.shape)]
         else:
             assert isinstance(primitive, IndexedUpdate)
-            put, take = Scatter(primitive.axis), lambda x: Gather(primitive.axis)(x, *where)  # type: ignore[union-attr]
+            put, take, part = Scatter(primitive.axis), Gather(primitive.axis), where
         is_assumed = any(n in self.structure.assumed for n in op.operands[1].shape)
         if not (loose or self.is_weak or is_assumed or getattr(primitive, "adds", False)):
             return put(old, given, *where)
         target = full(old.shape, 0, INT) if loose else old
-        replaced = take(target)  # Before the write, which can then be in place.
+        replaced = take(target, *part)  # Before the write, which can then be in place.
         new = put(target, self._new(given.shape), *where)
-        wholes = take(new)  # Where an index is repeated, one node has won.
+        wholes = take(new, *part)  # Where an index is repeated, one node has won.
         self._link(wholes, given)
         if loose:
             return self._union(old, self._blurred(new, loose))
@@ -263,7 +265,7 @@ class Graph:
         k = next(k for k, x in enumerate(op.operands) if x in self.linear)
         nodes, shape = self.env[op.operands[k]], self._shape(op.result)
         if isinstance(primitive, SparseProduct | FirstFactor):
-            places = np.concatenate([np.empty((3, 0), INT), *primitive.triples()], 1)  # type: ignore[list-item]
+            places = np.concatenate([np.empty((3, 0), INT), *primitive.triples()], 1)
             is_product = isinstance(primitive, SparseProduct)
             target, source = (2, k) if is_product else (0, 2 - k)
             return self._through(places[target], places[source], nodes, shape[0])  # type: ignore[arg-type]
