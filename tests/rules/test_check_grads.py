@@ -1,7 +1,10 @@
 """`check_grads` passes what is right, and names what is not."""
 
+import math
+
 import numpy as np
 import pytest
+import scipy.sparse
 
 import wengert as wg
 
@@ -71,3 +74,47 @@ def test_bad_input():
         wg.check_grads(np.sin, X, order=0)
     with pytest.raises(TypeError, match="argument"):
         wg.check_grads(len, "text")
+
+
+SPARSE = scipy.sparse.csr_array(np.array([[2.0, 0, 1], [0, 3, 0], [1, 0, 4]]))
+HARD = {
+    "fast": (lambda x: np.sin(1e4 * x), X),
+    "rows of all sizes": (np.exp, 300 * X),
+    "entries of all sizes": (np.log, np.logspace(-8, 8, 100)),
+    "cancelling": (lambda x: (x * x + 1e6) - 1e6, X),
+    "near a pole": (lambda x: 1 / (x - 1), 1 + 1e-5),
+    "near a kink": (lambda x: np.maximum(x - 1, 0) + x, 1 + np.array([-1e-6, 1e-6])),
+    "near the edge": (lambda x: math.sqrt(1 - x), 1 - 1e-7),
+    "a narrow bump": (lambda x: x + 1e-6 * np.exp(-(((x - 1) * 1e5) ** 2)), 1 + 5e-6),
+    "single inside": (lambda x: np.sin(x.astype(np.float32)).astype(float), X),
+    "infinite values": (lambda x: np.where(x > 0, x * x, -np.inf), X),
+    "sparse": (lambda a: a @ a, SPARSE),
+}
+
+
+@pytest.mark.parametrize("name", HARD)
+@pytest.mark.parametrize("factor", [0, 1.001])
+def test_hard_points_tell_right_from_wrong(name, factor):
+    f, x = HARD[name]
+
+    def wrong(x):
+        return f(x)
+
+    @wg.rrule(wrong)
+    def _(x):
+        y, pull = wg.vjp(f, x)
+        return y, lambda dy: (pull(dy)[0] * factor,)
+
+    wg.check_grads(f, x, order=1 if factor else 2)
+    with pytest.raises(AssertionError, match="reverse mode disagrees"):
+        wg.check_grads(wrong, x, modes=("reverse",))
+
+
+@pytest.mark.parametrize(("value", "message"), [(np.negative, "plain call"), (np.sum, "shapes")])
+def test_the_value_of_a_rule_is_checked(value, message):
+    def f(x):
+        return x
+
+    wg.frule(f)(lambda t, x: (value(x), value(t[0])))
+    with pytest.raises(AssertionError, match=message):
+        wg.check_grads(f, X)

@@ -359,6 +359,7 @@ BAD_RULES = [
     (wg.frule, lambda t, x, p: (x, t[0][:2]), r"dy has shape \(2,\)"),
     (wg.frule, lambda t, x, p: (x, "one"), "must be a number"),
     (wg.rrule, lambda x, p: (x, x), "its pull is"),
+    (wg.rrule, lambda x, p: (x, lambda: (x, None)), "its pull does not fit"),
     (wg.rrule, lambda x, p: (x, lambda dy: dy), "has 2 arguments"),
     (wg.rrule, lambda x, p: (x, lambda dy: (dy,)), "1 entries"),
     (wg.rrule, lambda x, p: (x, lambda dy: (dy.sum(), None)), r"argument 0 has shape \(\)"),

@@ -31,6 +31,7 @@ class Attachment(kinds.Constant):
 _attachments: weakref.WeakValueDictionary[Hashable, Attachment] = weakref.WeakValueDictionary()
 _kept: dict[Hashable, Attachment] = {}  # Of functions that cannot hold their own.
 _kinds: set[Hashable] = set()
+OTHERS = object()  # The key of what a rule attaches to the functions that have nothing else.
 WATCHERS: list[Callable[[Hashable], None]] = []  # Told of each kind that gains an attachment.
 
 
@@ -79,7 +80,22 @@ def method_of(ev: Evaluator, thing: Any, method: Any) -> Any:
     return types.MethodType(ev.heap.known(method, ""), thing) if kind in _kinds else None
 
 
+def member_of(ev: Evaluator, thing: Any, name: str) -> Any:
+    """The same for a function that the object itself holds, as a library of ctypes does."""
+    if id(thing) not in ev.heap.outside or not type(thing).__dictoffset__:
+        return None
+    if not callable(member := vars(thing).get(name)):
+        return None
+    ev.called.add(_kind_of(member))
+    return ev.heap.load(ev.heap.permanent(thing, "__dict__"), name, name) if of(member) else None
+
+
 def find(ev: Evaluator, function: Any) -> Attachment | None:
+    found = own_of(ev, function)
+    return found or (ev.attachments.get(OTHERS) if type(function) is types.FunctionType else None)
+
+
+def own_of(ev: Evaluator, function: Any) -> Attachment | None:
     ev.called.add(kind := _kind_of(function))
     if ev.attachments and (own := ev.attachments.get(key_of(function))):
         return own

@@ -59,7 +59,7 @@ def _attach(function: Any, mode: str | None, rule: Any) -> Any:
 
 @handles(_attach)
 def _attach_while_tracing(ev: Evaluator, function: Any, mode: str | None, rule: Any) -> Any:
-    earlier: Any = attached.find(ev, function)
+    earlier: Any = attached.own_of(ev, function)
     if earlier is not None and not earlier.are_young:
         for old in filter(None, (earlier.forward, earlier.reverse)):
             ev.heap.known(old, "a rule")

@@ -7,14 +7,15 @@ from typing import Any
 
 import numpy as np
 
-from wengert.capture import escape, kinds
+from wengert.capture import escape
 from wengert.capture.evaluator import Evaluator
-from wengert.capture.export import Exporter
 from wengert.ir import Block, build
+from wengert.library.families import family_of
 from wengert.operators import trees
 from wengert.operators.signatures import parts_of
 from wengert.primitives.effects import Opaque
 from wengert.rules.forms import ReverseRule, Rule, Thunk
+from wengert.rules.lending import Lender
 
 
 def pull(ev: Evaluator, rule: ReverseRule, closure: Any, y: trees.Tree, x: trees.Tree) -> Block:
@@ -40,17 +41,6 @@ def push(
     return _calling(ev, rule, (rule.body, tuple(args), tuple(kwargs.items())), run, x, y)
 
 
-class _Lasting(Exporter):
-    """Its code needs no journal, so the `pull` of `vjp` can run it after the call has ended."""
-
-    def expression(self, value: Any, aliased: bool = False) -> str:
-        if id(value) in self.heap.outside:
-            self.heap.pin_identity(value)
-            return self.constant(self.heap.outside[id(value)].real)
-        self.has_foreign |= isinstance(value, kinds.Foreign)
-        return super().expression(value, aliased)
-
-
 def _calling(
     ev: Evaluator,
     rule: Rule,
@@ -59,12 +49,12 @@ def _calling(
     source: trees.Tree,
     target: trees.Tree,
 ) -> Block:
-    exporter = _Lasting(ev.heap, lend=True)
+    exporter = Lender(ev.heap)
     expression = exporter.expression(held)
     if exporter.has_foreign or any(ev.heap.written()) or ev.heap.inputs.written():
         # Python must see the world as it is by now, which only a capture beside the call can do.
         held = escape.call(ev, lambda real: real, [held], {}, None)
-        exporter = _Lasting(ev.heap, lend=True)
+        exporter = Lender(ev.heap)
         expression = exporter.expression(held)
     rebuild, atoms = exporter.finish(expression), exporter.atoms
 
@@ -86,6 +76,8 @@ def _built(tree: trees.Tree, leaves: Any) -> Any:
     if tree.type is None:
         return None
     leaf = np.array(next(leaves))
+    if tree.frame is not None:
+        return tree.frame.real(leaf)
     return leaf if tree.kind is np.ndarray else leaf[()]
 
 
@@ -99,6 +91,10 @@ def _leaves(rule: Rule, tree: trees.Tree, value: Any, role: str) -> list[Any]:
             raise rule.error(f"{role} must be {trees.describe_container(tree.kind, [*tree.parts])}")
         nested = (_leaves(rule, x, parts[k], f"{role}[{k!r}]") for k, x in tree.parts.items())
         return [leaf for leaves in nested for leaf in leaves]
+    if tree.frame is not None:
+        value = _at_stored_entries(rule, tree.frame, value, role)
+    elif family_of(type(value)):
+        value = value.toarray()
     array, (shape, dtype) = np.asarray(value), tree.type
     if array.dtype.kind not in "biufc":
         raise rule.error(f"{role} must be a number or an array, not {trees.describe(value)}")
@@ -109,3 +105,15 @@ def _leaves(rule: Rule, tree: trees.Tree, value: Any, role: str) -> list[Any]:
             raise rule.error(f"{role} is complex, and the value that it belongs to is real")
         array = array.real
     return [array.astype(dtype).reshape(shape)]
+
+
+def _at_stored_entries(rule: Rule, frame: Any, value: Any, role: str) -> Any:
+    """The direction for a sparse matrix may be dense, or have any pattern."""
+    if np.shape(value) != frame.shape:
+        raise rule.error(f"{role} has shape {np.shape(value)}, and must have shape {frame.shape}")
+    pattern = frame.pattern
+    if not len(pattern.rows):
+        return np.zeros(0)
+    if family_of(type(value)):
+        return np.ravel(value.tocoo().reshape(pattern.shape).tocsr()[pattern.rows, pattern.columns])
+    return np.asarray(value).reshape(pattern.shape)[pattern.rows, pattern.columns]

@@ -9,26 +9,29 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from wengert.capture import attached, calls
 from wengert.capture.evaluator import Evaluator
 from wengert.capture.lazy import NeedsPlaceholder
 from wengert.capture.opaque import label_of
-from wengert.capture.regions import Restart, Site
+from wengert.capture.regions import Site
 from wengert.errors import TraceError
 from wengert.ir import Atom, Block, Effect, Op, Var, append, current, define, walk
 from wengert.library.operands import atom, dynamic_atom
-from wengert.library.values import Array
+from wengert.library.values import Array, Traced
+from wengert.library.views import Storage
 from wengert.operators import trees
 from wengert.operators.at_a_point import stop_gradient
 from wengert.primitives import elementwise as el
 from wengert.primitives.effects import Frozen
 from wengert.primitives.ruled import Ruled, Unfollowed, Use
 from wengert.primitives.structure import zeros_like
-from wengert.rules import callbacks, maps
+from wengert.rules import callbacks, maps, whole
+from wengert.rules.aliases import keep_apart
 from wengert.rules.forms import ForwardRule, ReverseRule, Rule, Thunk
+from wengert.rules.plain_calls import inside_rules, value_of
 from wengert.transforms.dataflow import mark_dependents, prune
 
 _CONSTANT = trees.Tree(type(None))
@@ -43,11 +46,18 @@ class Call:
     tree: trees.Tree  # A tuple, with a constant for each argument that no derivative reaches.
     outer: list[Atom]  # Its leaves as the caller has them,
     inner: list[Any]  # and as the rule has them.
+    originals: dict[Storage, Array] = field(default_factory=dict)  # By the memory of the copies.
+    sources: list[Array | None] = field(default_factory=list)  # What each result is a view of.
+
+    def note_views(self, leaves: Sequence[Any]) -> None:
+        self.sources = [
+            self.originals.get(x.storage) if isinstance(x, Array) else None for x in leaves
+        ]
 
 
 def call_as_constant(ev: Evaluator, function: Any, args: Sequence[Any], kwargs: Any) -> Any:
     with _vouched(ev, function, []):
-        return ev.call(stop_gradient, [calls.dispatch_plainly(ev, function, args, kwargs, False)])
+        return ev.call(stop_gradient, [value_of(ev, function, args, kwargs)])
 
 
 def call_by_rules(
@@ -55,23 +65,28 @@ def call_by_rules(
 ) -> Any:
     # In its own rule, a function stands for its body if the rule takes a derivative of that.
     is_own = ev.open_rules.get(attached.key_of(function), len(ev.uses)) < len(ev.uses)
-    if is_own or not ev.uses or not ev.is_any_active((args, kwargs)):
-        with _vouched(ev, function, ev.uses, discreet=not is_own and not ev.uses):
+    if is_own:
+        with _vouched(ev, function, ev.uses, discreet=False):
             return calls.dispatch_plainly(ev, function, args, kwargs, False)
+    if not ev.uses or not ev.is_any_active((args, kwargs)):
+        with _vouched(ev, function, ev.uses, discreet=not ev.uses):
+            return value_of(ev, function, args, kwargs)
     wanted = [rule for rule in rules if {rule.use, Use.ANY} & set(ev.uses)] or rules
     call = _prepared(ev, function, *wanted[0].arranged(args, kwargs, ev.heap.known))
     if not call.outer and not ev.holds_own_objects(args) and not kwargs:
-        return calls.dispatch_plainly(ev, function, args, kwargs, False)
+        return value_of(ev, function, args, kwargs)
     start = len(current.scope.ops)
     given = [dynamic_atom(leaf) for leaf in call.inner]
-    with _vouched(ev, function, ev.uses[:-1]):
+    # A solver may take one more derivative of its callback, as that of a minimum does.
+    inner = ev.uses if whole.is_in_solver(ev) and not ev.is_vouched else ev.uses[:-1]
+    with _vouched(ev, function, inner), inside_rules(ev, [x.body for x in wanted], given):
         y, first = _trace(ev, wanted[0], call)
         found = {rule: first if rule is wanted[0] else _trace(ev, rule, call)[1] for rule in wanted}
     if any(isinstance(leaf, Array) and leaf.atom is not x for leaf, x in zip(call.inner, given)):
         raise wanted[0].error("the call writes to a differentiated argument", "return the result")
     values = [atom(leaf) for leaf in _flattened(ev, wanted[0], y)[1]]
     if not values:
-        return y
+        return trees.map_leaves(ev, _if_discrete, y)
     sources = prune(Block((), current.scope.ops[start:], values), effects=False).free
     others = [x for x in sources if x not in given]
     closed, residuals = maps.for_every_use(found, ev.hints.memory)
@@ -82,8 +97,18 @@ def call_by_rules(
     counts = len(values), len(call.outer), len(others)
     primitive = Ruled(label_of(function), counts, closed, uncovered)
     results = primitive.results(*values, *call.outer, *others, *residuals)
-    leaves = map(trees.like, _flattened(ev, wanted[0], y)[1], results)
-    return trees.with_leaves(ev, y, leaves, in_record=True)
+    leaves = list(map(trees.like, _flattened(ev, wanted[0], y)[1], results))
+    for leaf, source in zip(leaves, call.sources):
+        if source is not None:
+            keep_apart(leaf, source, label_of(function))
+    return trees.map_leaves(ev, _if_discrete, trees.with_leaves(ev, y, iter(leaves), True))
+
+
+def _if_discrete(leaf: Any, *_: Any) -> Any:
+    """The integers that a function returns are constants, although compiled code made them."""
+    if isinstance(leaf, Traced) and not leaf.atom.is_inexact:
+        return trees.like(leaf, el.stop_gradient(leaf.atom))
+    return leaf
 
 
 @contextmanager
@@ -126,7 +151,7 @@ def _prepared(ev: Evaluator, function: Any, args: Sequence[Any], kwargs: dict[st
         cause="the rule covers only what is returned, and this value was kept elsewhere",
         fix="return it from the function, or pass it through wg.stop_gradient",
     )
-    mark = el.identity if len(ev.uses) > 1 else Unfollowed(refusal)
+    mark = el.identity if len(ev.uses) > 1 or whole.is_in_solver(ev) else Unfollowed(refusal)
     call = Call(list(args), kwargs, trees.Tree(tuple, {}), [], [])
     assert call.tree.parts is not None
     for k, x in enumerate(args):
@@ -139,6 +164,8 @@ def _prepared(ev: Evaluator, function: Any, args: Sequence[Any], kwargs: dict[st
                 call.args[k] = trees.with_leaves(ev, x, iter(inner), in_record=True)
                 call.tree.parts[k] = tree
                 call.inner += inner
+                pairs = zip(inner, leaves)
+                call.originals |= {a.storage: b for a, b in pairs if isinstance(a, Array)}
     return call
 
 
@@ -154,12 +181,14 @@ def _trace(ev: Evaluator, rule: Rule, call: Call) -> tuple[Any, Block]:
         y, pull = rule.pair(ev.call(rule.body, call.args, call.kwargs), ev.heap.contents)
         if not ev.call(callable, [pull]):
             raise rule.error(f"its pull is {trees.describe(pull)}", f"return {rule.returns}")
+        rule.check_pull(pull)
+        call.note_views(_flattened(ev, rule, y)[1])
         y = trees.snapshot(ev, y)
     tree = call.tree if pull is None else _flattened(ev, rule, y)[0]
     placeholders = [Var(t) for t in tree.types]
     if not ev.hints.failed(site):
         ev.placeholders.update(placeholders)
-        start = len(current.scope.ops)
+        start, attempt = len(current.scope.ops), whole.Attempt(ev)
         try:
             directions = tree.build(ev, iter(placeholders))
             if isinstance(rule, ReverseRule):
@@ -171,7 +200,7 @@ def _trace(ev: Evaluator, rule: Rule, call: Call) -> tuple[Any, Block]:
         except NeedsPlaceholder:
             ev.hints.fail(site, "it is not traced, and runs as Python")
             if not ev.has_escaped:
-                raise Restart from None
+                attempt.abandon()
             _lifted(ev, start, placeholders, [], [], forced=True)
     if isinstance(rule, ReverseRule):
         return y, callbacks.pull(ev, rule, pull, tree, call.tree)
@@ -188,6 +217,7 @@ def _pushed(ev: Evaluator, rule: Rule, call: Call, tangents: Any) -> tuple[Any, 
             raise
         raise rule.error(f"{error}; it was given {len(tangents)} tangent(s)") from None
     y, dy = rule.pair(returned, ev.heap.contents)
+    call.note_views(_flattened(ev, rule, y)[1])
     return y, _matched(ev, rule, _flattened(ev, rule, y)[0], dy, "dy")
 
 

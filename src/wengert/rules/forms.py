@@ -90,6 +90,14 @@ class ForwardRule(Rule):
 class ReverseRule(Rule):
     word, use, extra, returns = "rrule", Use.PULL, 0, "the pair (y, pull)"
 
+    def check_pull(self, pull: Any) -> None:
+        if isinstance(pull, types.FunctionType):
+            try:
+                inspect.signature(pull, follow_wrapped=False).bind(None)
+            except TypeError as error:
+                fix = "let it take one cotangent, which is a tuple if the value is"
+                raise self.error(f"its pull does not fit the call ({error})", fix) from None
+
     def entries(self, pulled: Any, count: int, items: Callable[[Any], Sequence[Any]]) -> Any:
         """What `pull` returned, checked to hold one entry for each argument."""
         is_sequence = isinstance(pulled, tuple | list)
