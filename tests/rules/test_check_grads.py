@@ -11,6 +11,7 @@ import wengert as wg
 X = np.array([0.3, -1.1, 0.8])
 
 
+@pytest.mark.filterwarnings("ignore::PendingDeprecationWarning")
 @pytest.mark.parametrize(
     ("f", "args"),
     [
@@ -22,6 +23,7 @@ X = np.array([0.3, -1.1, 0.8])
         (lambda x: np.cos(x) + 1e6, (1e-12,)),
         (np.sin, (1e4,)),
         (lambda x: x**3, (2,)),
+        (lambda a: a * a, (np.eye(2).view(np.matrix) + 0.5,)),
         (lambda x: np.multiply(x, x, out=x), (X,)),
     ],
 )
@@ -89,6 +91,8 @@ HARD = {
     "single inside": (lambda x: np.sin(x.astype(np.float32)).astype(float), X),
     "infinite values": (lambda x: np.where(x > 0, x * x, -np.inf), X),
     "sparse": (lambda a: a @ a, SPARSE),
+    "by diagonals": (lambda a: np.sin(a @ X), SPARSE.todia()),
+    "entries that cancel": (lambda s: SPARSE * s - SPARSE, 1.0),
 }
 
 

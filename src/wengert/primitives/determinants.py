@@ -32,7 +32,7 @@ def _paired(da: Atom, slopes: Atom) -> Atom:
 
 def _is_normal(x: Atom) -> Atom:
     """Whether a number has neither overflowed nor lost digits to underflow."""
-    return el.isfinite(x) & (el.absolute(x) >= np.finfo(x.dtype).tiny)
+    return el.isfinite(x) & (el.absolute(x) >= float(np.finfo(x.dtype).tiny))
 
 
 def _polar(factors: Factors) -> tuple[Atom, Atom]:

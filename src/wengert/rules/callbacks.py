@@ -78,7 +78,7 @@ def _built(tree: trees.Tree, leaves: Any) -> Any:
     leaf = np.array(next(leaves))
     if tree.frame is not None:
         return tree.frame.real(leaf)
-    return leaf if tree.kind is np.ndarray else leaf[()]
+    return leaf.view(tree.kind) if issubclass(tree.kind, np.ndarray) else leaf[()]
 
 
 def _leaves(rule: Rule, tree: trees.Tree, value: Any, role: str) -> list[Any]:

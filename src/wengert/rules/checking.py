@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import numbers
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
@@ -43,10 +44,16 @@ def check_grads(
         raise TypeError("check_grads needs an argument that holds a real or complex number")
 
     def on_leaves(leaves: list[Any]) -> list[Any]:
-        return _leaves_of(f(*_with_leaves(args, leaves)))
+        found = _leaves_of(f(*_with_leaves(args, leaves)))
+        return [y.toarray() if k in made_dense else y for k, y in enumerate(found)]
 
     x = Space(named)
-    y = Space(dict(_named_leaves(f(*_with_leaves(args, x.split(x.point))), "y")))
+    results = dict(_named_leaves(f(*_with_leaves(args, x.split(x.point))), "y"))
+    # A sparse result may store other entries a step away. In a small one, they are checked too.
+    made_dense = tuple(
+        k for k, y in enumerate(results.values()) if is_sparse(y) and math.prod(y.shape) <= 10_000
+    )
+    y = Space(dict(zip(results, on_leaves(x.split(x.point)))))
     if not y.leaves:
         raise TypeError("check_grads needs a function that returns a real or complex number")
     _Check(x, modes, rtol, atol).run(on_leaves, y, int(order), ())

@@ -15,7 +15,6 @@ from wengert.capture.outcomes import Shape, describe
 from wengert.ir import ArrayType, Atom
 from wengert.library.creation import laid_out
 from wengert.library.families import family_of
-from wengert.library.values import Array
 from wengert.operators import trees
 from wengert.operators.at_a_point import stop_gradient
 from wengert.operators.signatures import parts_of
@@ -28,7 +27,7 @@ class Lender(Exporter):
     """
 
     def __init__(self, heap: Heap, copies_containers: bool = False) -> None:
-        super().__init__(heap, lend=True)
+        super().__init__(heap, lend=True, guards_layouts=True)
         self.copies_containers = copies_containers
         self.originals: list[Any] = []
 
@@ -39,14 +38,11 @@ class Lender(Exporter):
             self.originals.append(self.heap.outside[id(value)].real)
             return self.constant(self.originals[-1])
         self.has_foreign |= isinstance(value, kinds.Foreign)
-        name = super().expression(value, aliased)
-        if isinstance(value, Array) and value.ndim > 1 and _is_column_major(value.view.layout()):
-            self.lines.append(f"{name} = {self.constant(np.asfortranarray)}({name})")
-        return name
+        return super().expression(value, aliased)
 
 
 def _is_column_major(x: Any) -> bool:
-    return isinstance(x, np.ndarray) and x.ndim > 1 and 0 < x.strides[0] < x.strides[-1]
+    return type(x) is np.ndarray and x.flags.f_contiguous and not x.flags.c_contiguous
 
 
 class Form(NamedTuple):

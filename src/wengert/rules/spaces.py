@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -18,12 +18,38 @@ def is_sparse(x: Any) -> bool:
     return family_of(type(x)) is not None
 
 
+class _Pattern(NamedTuple):
+    make: Callable[[Any], Any]  # A matrix from its entries.
+    coords: tuple[Any, ...]
+
+    @staticmethod
+    def of(matrix: Any) -> _Pattern:
+        family = family_of(type(matrix))
+        assert family is not None
+        make, entries = family.real_split(matrix)
+        numbered = make(np.arange(1.0, len(entries) + 1)).tocoo()
+        is_entry = numbered.data != 0  # A format may pad its data.
+        places = numbered.data[is_entry].astype(int) - 1
+
+        def padded(values: Any) -> Any:
+            data = np.zeros(len(entries), values.dtype)
+            data[places] = values
+            return make(data)
+
+        return _Pattern(padded, tuple(axis[is_entry] for axis in numbered.coords))
+
+    def entries_of(self, matrix: Any) -> Any:
+        if not len(self.coords[0]):
+            return np.zeros(0, matrix.dtype)
+        return np.ravel(matrix.tocsr()[self.coords])
+
+
 class Space:
     """A sparse matrix counts by the entries that it stores here, whatever it stores elsewhere."""
 
     def __init__(self, leaves: dict[str, Any]) -> None:
         self.leaves = leaves
-        self.patterns = [_summed(x) if is_sparse(x) else None for x in leaves.values()]
+        self.patterns = [_Pattern.of(x) if is_sparse(x) else None for x in leaves.values()]
         self.arrays = self._entries(list(leaves.values()))
         self.point = self.joined(list(leaves.values()))
         self.eps = max((float(np.finfo(x.dtype).eps) for x in self.arrays), default=0.0)
@@ -31,7 +57,9 @@ class Space:
         self.spans = [slice(end - n, end) for n, end in zip(counts, np.cumsum(counts))]
 
     def _entries(self, leaves: Sequence[Any]) -> list[Any]:
-        return [np.asarray(x) if p is None else _at(p, x) for x, p in zip(leaves, self.patterns)]
+        return [
+            np.asarray(x) if p is None else p.entries_of(x) for x, p in zip(leaves, self.patterns)
+        ]
 
     def joined(self, leaves: Sequence[Any]) -> Vector:
         wide = (np.result_type(like, np.float64) for like in self.arrays)
@@ -45,9 +73,7 @@ class Space:
         ):
             flat = vector[span].copy().view(np.result_type(like, np.float64)).astype(like.dtype)
             if pattern is not None:
-                found.append(
-                    type(pattern)((flat, pattern.coords), leaf.shape).asformat(leaf.format)
-                )
+                found.append(pattern.make(flat))
             elif isinstance(leaf, np.ndarray):
                 found.append(np.empty_like(leaf))
                 found[-1][...] = flat.reshape(like.shape)
@@ -59,7 +85,9 @@ class Space:
         self, rng: np.random.Generator, where: Vector | None = None
     ) -> tuple[Vector, list[str]]:
         """Rows, and what each is called. Each lies within one value, since their scales differ."""
-        rows, names, n = [], [], len(self.point)
+        rows: list[Vector] = []
+        names: list[str] = []
+        n = len(self.point)
         is_small = [
             n <= _MOST_DIRECTIONS or s.stop - s.start <= _RANDOM_DIRECTIONS for s in self.spans
         ]
@@ -87,19 +115,6 @@ class Space:
             index = ", ".join(map(str, np.unravel_index(entry, like.shape)))
         else:
             index = ", ".join(str(axis[entry]) for axis in pattern.coords)
-        return (
+        return str(
             path + f"[{index}]" * bool(index) + (".real", ".imag")[part] * (like.dtype.kind == "c")
         )
-
-
-def _summed(matrix: Any) -> Any:
-    found = matrix.tocoo(copy=True)
-    found.sum_duplicates()
-    return found
-
-
-def _at(pattern: Any, matrix: Any) -> Any:
-    """The entries of a matrix where a pattern has its own."""
-    if not pattern.nnz:
-        return np.zeros(0, matrix.dtype)
-    return np.ravel(matrix.tocsr()[pattern.coords])
