@@ -97,7 +97,7 @@ ROWS = [
     *dense_rows("untidy", UNTIDY, [1, 19], "fD"),
     *dense_rows("integers", UNTIDY, [3], "l"),
     *dense_rows("nothing", NOTHING, [2], "f"),
-    dense_rows("large", LARGE, [9], "d")[0],
+    dense_rows("large", LARGE, [13], "d")[0],
     *sparse_rows("untidy", UNTIDY, TALL, "D"),
     sparse_rows("nothing", NOTHING, TALL, "f")[0],
     sparse_rows(
