@@ -6,6 +6,7 @@ from wengert.backends.native import (  # noqa: F401
     factorisations,
     schur,
     sparse,
+    sparse_substitution,
     spectral,
     takahashi,
 )

@@ -18,3 +18,5 @@ from wengert.library.sparse import (  # noqa: F401
 )
 
 after_import("scipy.sparse.linalg", f"{__name__}.solves")
+after_import("scipy.sparse.linalg", f"{__name__}.triangular")
+after_import("scipy.sparse.linalg", f"{__name__}.exponentials")

@@ -1,0 +1,34 @@
+"""`expm` and `expm_multiply`, and the Laplacians that they are so often given."""
+
+import numpy as np
+from rule_checks import Case, assert_close, normal, rule_test, uniform
+from scipy import sparse
+from scipy.sparse import csgraph, linalg
+
+import wengert as wg
+
+
+def path(weights):
+    return csgraph.laplacian(sparse.diags_array([weights, weights], offsets=[-1, 1]).tocsr())
+
+
+def waves(weights, start, end):
+    return linalg.expm_multiply(-1j * path(weights), start, 0, end, 3)
+
+
+def heat_kernel(weights):
+    return linalg.expm(-path(weights).tocsc()).toarray()
+
+
+test_rule = rule_test(
+    [
+        Case("expm_multiply", waves, uniform(1, 2, 3), normal(4, dtype=complex), uniform(4, 8)),
+        Case("expm", heat_kernel, uniform(1, 2, 3)),
+    ]
+)
+
+
+def test_the_series_does_not_stop_at_a_term_that_is_zero():
+    A, b = path(np.arange(1.0, 4)), np.arange(4.0)
+    second = wg.derivative(lambda t: linalg.expm_multiply(t * A, b), order=2)(0.0)
+    assert_close(second, A @ (A @ b), 1e-13)
