@@ -199,13 +199,13 @@ def test_time_steps_stay_a_loop():
 
     def by_cg(A, b, start):
         x, info = linalg.cg(A, b, start, rtol=1e-13, M=sparse.diags_array(1 / A.diagonal()))
-        assert info == 0
+        if info:
+            raise RuntimeError("no convergence")
         return x
 
     gradient, h = wg.prepare(wg.grad(lambda k: stepped(by_cg, k)), K), 1e-5
     direct = [stepped(lambda A, b, _: linalg.spsolve(A, b), K * (1 + t)) for t in (h, -h)]
     assert gradient(K) @ K == pytest.approx((direct[0] - direct[1]) / (2 * h), rel=1e-7)
-    print(wg.explain(gradient)[:900])
     assert wg.explain(gradient).count("inverse") == 1
 
 

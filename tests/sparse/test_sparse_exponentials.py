@@ -1,7 +1,8 @@
 """`expm` and `expm_multiply`, and the Laplacians that they are so often given."""
 
 import numpy as np
-from rule_checks import Case, assert_close, normal, rule_test, uniform
+import pytest
+from rule_checks import Case, assert_close, first_order, matches_numpy, normal, uniform
 from scipy import sparse
 from scipy.sparse import csgraph, linalg
 
@@ -20,12 +21,17 @@ def heat_kernel(weights):
     return linalg.expm(-path(weights).tocsc()).toarray()
 
 
-test_rule = rule_test(
+@pytest.mark.parametrize(
+    "case",
     [
         Case("expm_multiply", waves, uniform(1, 2, 3), normal(4, dtype=complex), uniform(4, 8)),
         Case("expm", heat_kernel, uniform(1, 2, 3)),
-    ]
+    ],
+    ids=lambda case: case.name,
 )
+@pytest.mark.parametrize("check", [matches_numpy, first_order])
+def test_rule(case, check):
+    check(case, np.random.default_rng(0))
 
 
 def test_the_series_does_not_stop_at_a_term_that_is_zero():
