@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -160,6 +161,19 @@ class Range:
 
     def plain(self) -> range:
         return range(concrete(self.start), concrete(self.stop), self.step)
+
+
+def grid(ranges: Sequence[range], advancing: Callable[[Any], None]) -> Cursor:
+    """Every tuple of one item from each range, with the last changing fastest."""
+
+    def at(k: Any) -> tuple[Any, ...]:
+        found = []
+        for items in reversed(ranges):
+            k, position = k // len(items), k % len(items)
+            found.append(items.start + position * items.step)
+        return tuple(found[::-1])
+
+    return Cursor(math.prod(map(len, ranges)), at, advancing)
 
 
 def length_and_items(sequence: Any) -> tuple[Extent, Callable[[Any], Any]]:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import itertools
 import re
 from typing import TYPE_CHECKING, Any
 
@@ -11,6 +10,7 @@ import numpy as np
 
 from wengert.capture import attributes, containers, conversions, objects, prelude_numpy
 from wengert.capture.builtins import handles, handles_each, replace_with_python
+from wengert.capture.iteration import grid
 from wengert.errors import TraceError
 from wengert.ir import current
 from wengert.library import trimming
@@ -46,7 +46,7 @@ def _along_axis(ev: Evaluator, func1d: Any, axis: Any, arr: Any, *args: Any, **k
 @handles(np.ndindex)
 def _ndindex(ev: Evaluator, *shape: Any) -> Any:
     lengths = containers.as_key(ev, shape[0] if isinstance(shape[0], tuple) else shape)
-    return ev.heap.born(itertools.product(*map(range, lengths)))
+    return ev.heap.born(grid(list(map(range, lengths)), ev.before_advancing))
 
 
 @handles(np.nditer)

@@ -17,10 +17,10 @@ from wengert.capture import attributes, containers, forms, kinds, objects, prelu
 from wengert.capture.builtins import handles, handles_each, replace_with_python
 from wengert.capture.bytecode import MISSING
 from wengert.capture.comparisons import Compared, decided
-from wengert.capture.iteration import ENDLESS, Cursor, Map, Range, Zip, length_and_items
+from wengert.capture.iteration import ENDLESS, Cursor, Map, Range, Zip, grid, length_and_items
 from wengert.ir import Const
 from wengert.library.operands import as_array, dynamic_atom, extent_value
-from wengert.library.values import Array, Scalar
+from wengert.library.values import Array, Scalar, concrete
 from wengert.primitives import elementwise as el
 from wengert.primitives.buffers import ZERO, read_row
 from wengert.primitives.reductions import Extremum, all_of
@@ -163,7 +163,15 @@ def _from_values(function: Any, ev: Evaluator, /, *args: Any, **kwargs: Any) -> 
     return ev.heap.born(function(*args, **kwargs))
 
 
-@handles_each(itertools.chain, itertools.product, itertools.zip_longest)
+@handles(itertools.product)
+def _product(ev: Evaluator, *iterables: Any, repeat: Any = 1) -> Any:
+    repeat = concrete(repeat)
+    if all(type(x) is range for x in iterables) and repeat >= 0:
+        return ev.heap.born(grid(iterables * repeat, ev.before_advancing))
+    return _over_all(itertools.product, ev, *iterables, repeat=repeat)
+
+
+@handles_each(itertools.chain, itertools.zip_longest)
 def _over_all(function: Any, ev: Evaluator, /, *iterables: Any, **kwargs: Any) -> Any:
     return ev.heap.born(function(*(objects.items_of(ev, x) for x in iterables), **kwargs))
 
