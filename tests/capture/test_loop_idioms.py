@@ -46,3 +46,28 @@ def test_loop_is_kept(function):
 @pytest.mark.parametrize("ranges", [(), (range(0), range(3)), (range(2), range(3))])
 def test_product_as_keys(ranges):
     check(lambda x: {key: x[0] * sum(key) for key in itertools.product(*ranges)})
+
+
+@pytest.mark.parametrize("backend", ["numpy", "native"])
+def test_a_convergence_loop_may_report_progress(backend, capsys):
+    def root(a):
+        y, error, steps = a, 1.0, 0
+        while error > 1e-13:
+            y, error, steps = y + (a - y * y) / 20, abs(a - y * y), steps + 1
+            if steps % 50 == 0:
+                print(f"step {steps}: {error:.1e}")
+            if steps > 1000:
+                raise RuntimeError("no convergence")
+        return y
+
+    for operator, expected in (
+        (wg.grad, lambda a: a**-0.5 / 2),
+        (wg.hessian, lambda a: -(a**-1.5) / 4),
+    ):
+        prepared = wg.prepare(operator(root), 2.0, backend=backend)
+        assert "kept as a loop" in wg.explain(prepared)
+        for a in (2.0, 5.0):
+            root(a)
+            printed = capsys.readouterr().out
+            np.testing.assert_allclose(prepared(a), expected(a), rtol=1e-8)
+            assert capsys.readouterr().out == printed

@@ -30,6 +30,7 @@ from wengert.ir import (
     as_atom,
     current,
     emit,
+    walk,
 )
 from wengert.library import integers
 from wengert.library.operands import dynamic_atom
@@ -175,6 +176,15 @@ def _is_due(evaluator: Evaluator, frame: Frame, site: Site, header: int, trip: i
     return is_allowed and trip == failures <= _MOST_PEELED
 
 
+def _only_reports(body: Block) -> bool:
+    """Whether nothing reads what the calls to Python return, as with printing and logging."""
+    ops = list(walk(body.ops))
+    blocks = [body, *(block for op in ops for block in op.blocks)]
+    read = {x for op in ops for x in op.operands} | {x for block in blocks for x in block.results}
+    calls = (op for op in ops if op.effect == Effect.WORLD and not op.blocks)
+    return all(read.isdisjoint(op.results) for op in calls)
+
+
 class _Staging:
     def __init__(
         self, evaluator: Evaluator, frame: Frame, site: Site, trip: Trip, trips: Extent
@@ -265,14 +275,20 @@ class _Staging:
         values = [end for _, end in ends]
         correct = check_aliasing(self.evaluator, self.site, region, arrays, values, trips)
         body = Block([counter, *params, *contents], region.scope.ops, results)
-        self._check_effects(body)
+        self._check_effects(body, is_outermost=region.parent is None)
         return partial(self._emit, region, body, starts, correct)
 
-    def _check_effects(self, body: Block) -> None:
+    def _check_effects(self, body: Block, is_outermost: bool) -> None:
         if self.trips == UNBOUNDED and not self.trip.exits:
             raise forms.Mismatch("nothing ends it")
         # Reverse mode runs such a loop twice: once to count its trips, or once to refill its tapes.
-        if body.effect == Effect.WORLD and (self.trip.exits or not isinstance(self.trips, int)):
+        # What only reports can be left out of the count, and an outermost loop is never refilled.
+        is_computed = self.trip.exits or not isinstance(self.trips, int)
+        if (
+            body.effect == Effect.WORLD
+            and is_computed
+            and not (is_outermost and _only_reports(body))
+        ):
             raise forms.Mismatch("it calls Python, and its number of trips is computed")
 
     def _emit(

@@ -49,16 +49,31 @@ def _tapes(values: Sequence[Atom], rows: Extent, holds_checkpoints: bool = False
     return [Tape(x.dtype, holds_checkpoints)(*map(as_atom, (rows, *x.shape))) for x in values]
 
 
+def _without_reports(block: Block) -> Block:
+    """Capture stages a loop with exits only if nothing reads what its calls to Python return."""
+    if block.effect < Effect.WORLD:
+        return block
+
+    ops = [
+        Op(op.primitive, op.operands, op.results, [*map(_without_reports, op.blocks)], op.location)
+        if op.blocks
+        else op
+        for op in block.ops
+        if op.blocks or op.effect < Effect.WORLD
+    ]
+    return Block(block.params, ops, block.results)
+
+
 def counted(op: Op) -> Op:
     """A loop that may exit, as a counted one: a first run of it finds the number of trips."""
     assert isinstance(op.primitive, Loop)
     if not op.primitive.exits:
         return op
     (body,) = op.blocks
-    assert body.effect < Effect.WORLD, "capture does not stage a loop with exits and effects"
+    silent = _without_reports(body)
 
     def trip(counter: Atom, *carried: Atom) -> list[Atom]:
-        return [*inline(body, [counter, *carried[:-1]]), counter + 1]
+        return [*inline(silent, [counter, *carried[:-1]]), counter + 1]
 
     types = [*(p.type for p in body.params), ArrayType((), INT)]
     trips = emit(op.primitive, [*op.operands, ZERO], [prune(build(types, trip))])[-1]
