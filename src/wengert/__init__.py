@@ -32,6 +32,7 @@ from wengert.operators.preparation import jit, prepare
 from wengert.rules.attaching import frule, non_differentiable, rrule
 from wengert.rules.checking import check_grads
 from wengert.rules.forms import Thunk
+from wengert.sparsity.plotting import plot_sparsity
 
 if typing.TYPE_CHECKING:
     from wengert import optimize as optimize
@@ -61,6 +62,7 @@ __all__ = [
     "jvp",
     "linearize",
     "non_differentiable",
+    "plot_sparsity",
     "prepare",
     "pullback",
     "pushforward",
