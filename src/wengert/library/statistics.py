@@ -6,13 +6,13 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
 from wengert.library.operands import as_array, deliver, dynamic_atom, inexact_dtype
+from wengert.library.preconditions import require
 from wengert.library.reductions import ABSENT, count_of, per
 from wengert.library.registry import implements
-from wengert.library.tracer import Unsupported, tracer
+from wengert.library.tracer import Unsupported
 from wengert.library.values import Array, Method, new_array, result
 from wengert.primitives import elementwise as el
 from wengert.primitives import transcendental as tr
-from wengert.primitives.reductions import all_of
 
 
 def squared_magnitude(z: Any) -> Any:
@@ -23,11 +23,6 @@ def squared_magnitude(z: Any) -> Any:
 def root_of_squares(squares: Any) -> Any:
     """The square root of a sum of squares, whose derivative at 0 is 0."""
     return result(tr.length(dynamic_atom(squares)))
-
-
-def _insist(ok: Any, claim: str) -> None:
-    if not tracer().holds(all_of(dynamic_atom(ok)), claim):
-        raise Unsupported(f"it is not true here that {claim}")
 
 
 @implements(np.var, Method("var"))
@@ -85,7 +80,7 @@ def average(
         w = _aligned(as_array(weights), a, axis)
         dtype = np.result_type(inexact_dtype(a.dtype), w.dtype)
         total = np.sum(w, axis, dtype, keepdims=keepdims)
-        _insist(total != 0, "weights do not add up to zero")
+        require(total != 0, "weights do not add up to zero")
         mean = np.sum(np.multiply(a, w, dtype=dtype), axis, keepdims=keepdims) / total
     if not returned:
         return mean
@@ -124,7 +119,7 @@ def cov(
     dtype: Any = None,
 ) -> Any:
     if ddof is not None:
-        _insist(ddof % 1 == 0, "ddof is a whole number")
+        require(ddof % 1 == 0, "ddof is a whole number")
     ddof = int(not bias) if ddof is None else ddof
     given = [as_array(data) for data in (m, y) if data is not None]
     dtype = dtype or np.result_type(*(data.dtype for data in given), np.float64)
@@ -141,7 +136,7 @@ def cov(
         if not frequency.shape == importance.shape == x.shape[1:] or x.dtype.char not in "dD":
             raise Unsupported("the weights do not match the observations, in double precision")
         is_valid = (frequency >= 0) & (importance >= 0) & (frequency == np.rint(frequency))
-        _insist(is_valid, "weights are not negative, and frequencies are whole")
+        require(is_valid, "weights are not negative, and frequencies are whole")
         w = frequency * importance
         centred = x - average(x, 1, w, keepdims=True)
         weighted, freedom = centred * w, np.sum(w) - ddof * np.sum(w * importance) / np.sum(w)

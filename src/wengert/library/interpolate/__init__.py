@@ -10,7 +10,9 @@ from wengert.library.interpolate import (  # noqa: F401
     cubics,
     fitpack,
     piecewise,
+    radial,
     regular_grids,
+    scattered,
     tabulated,
     univariate,
 )

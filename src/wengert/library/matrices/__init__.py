@@ -7,5 +7,6 @@ from wengert.library.matrices import (  # noqa: F401
     functions,
     in_blas,
     in_lapack,
+    reductions,
     systems,
 )

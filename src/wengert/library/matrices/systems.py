@@ -13,10 +13,10 @@ from numpy.linalg import LinAlgError
 
 from wengert.ir import Atom
 from wengert.library import preconditions
-from wengert.library.creation import laid_out
 from wengert.library.linalg.checks import for_scipy, require, stacked_alike
 from wengert.library.operands import as_array, atom, inexact_dtype
 from wengert.library.registry import implements
+from wengert.library.spectral.scipy_forms import column_major
 from wengert.library.tracer import Unsupported
 from wengert.library.values import Array, concrete, new_array
 from wengert.primitives import banded
@@ -27,10 +27,6 @@ from wengert.primitives.reductions import Extremum, all_of
 from wengert.primitives.structure import positions, reshape
 from wengert.primitives.toeplitz import ToeplitzSolve, toeplitz_product
 from wengert.primitives.triangles import columns
-
-
-def _column_major(x: Atom) -> Array:
-    return laid_out(x, "F") if x.ndim == 2 else new_array(x)
 
 
 def _on_columns(function: Callable[[Atom, Atom], Atom], a: Atom, b: Atom, n: int) -> Atom:
@@ -50,7 +46,7 @@ def _band(ab: Atom) -> Atom:
 
 
 def _solved(solve: Callable[[Atom, Atom], Atom], band: Atom, b: Atom) -> Array:
-    return _column_major(_on_columns(solve, band, b, static(band.shape[-2])))
+    return column_major(_on_columns(solve, band, b, static(band.shape[-2])))
 
 
 @implements(scipy.linalg.solve_banded)
@@ -108,7 +104,7 @@ def _cholesky_banded(
         factor = _cholesky(band, message)
     else:
         factor = _other_half(_cholesky(_other_half(band, lower=False), message), lower=True)
-    return _column_major(matrix_transpose(factor))
+    return column_major(matrix_transpose(factor))
 
 
 @implements(scipy.linalg.solveh_banded)

@@ -1,3 +1,3 @@
 """`scipy.ndimage`. As there, the arithmetic is in double precision whatever the image's dtype."""
 
-from wengert.library.ndimage import filters, geometry, measurements  # noqa: F401
+from wengert.library.ndimage import filters, geometry, measurements, ranks, spectra  # noqa: F401

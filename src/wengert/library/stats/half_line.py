@@ -37,7 +37,7 @@ def exponential() -> Family:
 
 
 @family("weibull_min")
-def _weibull(c: Any) -> Family:
+def weibull(c: Any) -> Family:
     return warped(
         exponential(),
         lambda x: x**c,
@@ -51,7 +51,7 @@ def _weibull(c: Any) -> Family:
 
 @family("weibull_max")
 def _reversed_weibull(c: Any) -> Family:
-    return mirrored(_weibull(c))
+    return mirrored(weibull(c))
 
 
 @family("rayleigh")

@@ -8,8 +8,8 @@ from scipy import special
 from scipy.special import gammaln, log_expit, log_ndtr, ndtr
 
 from wengert.library.stats.factors import Product, exp, power
-from wengert.library.stats.family import Family, family, mirrored, symmetric, warped
-from wengert.library.stats.half_line import exponential
+from wengert.library.stats.family import Family, completed, family, mirrored, symmetric, warped
+from wengert.library.stats.half_line import exponential, gamma, weibull
 from wengert.library.stats.limits import (
     LOG_ROOT_2PI,
     either,
@@ -80,18 +80,25 @@ def _cauchy() -> Family:
     )
 
 
-@family("laplace")
-def _laplace() -> Family:
-    # `abs` would lose the slope of the tails and the quantiles at the median.
+def _two_sided(size: Family) -> Family:
+    """A size with a random sign. `abs` would lose the slope of the tails at the median."""
+    density, sf, isf = size.density, completed(size).sf, size.isf
+    assert density and sf and isf
+
     def cdf(x: Any) -> Any:
-        tail = 0.5 * np.exp(np.where(x > 0, -x, x))
+        tail = 0.5 * sf(np.where(x > 0, x, -x))
         return np.where(x > 0, 1 - tail, tail)
 
     return symmetric(
-        density=lambda x: exp(-math.log(2) - np.abs(x)),
+        density=lambda x: exp(-math.log(2)) * density(np.abs(x)),
         cdf=cdf,
-        ppf=lambda q: np.where(q > 0.5, -1, 1) * np.log(2 * np.where(q > 0.5, 1 - q, q)),
+        ppf=lambda q: np.where(q > 0.5, 1, -1) * isf(2 * np.where(q > 0.5, 1 - q, q)),
     )
+
+
+family("laplace")(lambda: _two_sided(exponential()))
+family("dgamma")(lambda a: _two_sided(gamma(a)))
+family("dweibull")(lambda c: _two_sided(weibull(c)))
 
 
 @family("logistic")
