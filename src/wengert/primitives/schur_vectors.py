@@ -16,7 +16,7 @@ from wengert.primitives.triangles import columns, rows
 
 @dataclass(frozen=True)
 class SchurForm(Primitive):
-    """`(a, t, z)`: `t` and `z` themselves, where a = z t zᵀ. A 2 × 2 block starts at each of `pairs`.
+    """`(a, t, z)`: `t` and `z` themselves, where a = z t zᵀ. 2 × 2 blocks start at `pairs`.
 
     With dz = z x and e = zᵀ da z, dt = e + t x - x t. The skew matrix x is the one that keeps t in
     its form: zero below the blocks, and with equal entries on the diagonal of each.
@@ -56,7 +56,7 @@ class SchurForm(Primitive):
         return el.select(is_kept, e + matmul(t, x) - matmul(x, t), 0), matmul(z, x)
 
     def _below_blocks(self, t: Atom, e: Atom, start: int) -> Atom:
-        """That part of x, for the square of `t` that starts here. Each half is a smaller problem."""
+        """That part of x, for the square of `t` that starts here. It is found by halves."""
         n = static(t.shape[-1])
         k = n // 2 + (start + n // 2 - 1 in self.pairs)
         if k in (0, n):

@@ -11,8 +11,11 @@ from wengert.library.registry import after_import
 
 after_import("scipy.optimize", "wengert.solvers.roots")
 after_import("scipy.optimize", "wengert.solvers.minima")
+after_import("scipy.optimize", "wengert.solvers.older_interfaces")
 after_import("scipy.integrate", "wengert.solvers.quadrature")
 after_import("scipy.integrate", "wengert.solvers.odes")
 after_import("scipy.sparse.linalg", "wengert.solvers.krylov")
 after_import("scipy.sparse.linalg", "wengert.solvers.spectra")
 after_import("scipy.sparse.linalg", "wengert.solvers.least_squares")
+after_import("scipy.integrate", "wengert.solvers.boundaries")
+after_import("scipy.interpolate", "wengert.solvers.crossings")

@@ -21,6 +21,7 @@ from wengert.primitives.structure import Sum, full, reshape
 from wengert.primitives.triangles import diagonal, identity_like
 from wengert.solvers.callbacks import Argument, trace
 from wengert.solvers.calls import Call, solver, with_value
+from wengert.solvers.constraints import Constraint, constrained, traced_constraints
 from wengert.solvers.implicit import SETTLED, gradient, in_place_of, root
 from wengert.solvers.programs import DOUBLE, NUMBER, Emitter, packed, push, size_of, vector
 
@@ -36,10 +37,21 @@ _LOSSES: dict[str, Callable[[Atom], Atom]] = {
 }
 
 
-def _minimum(call: Call, x: Any, objective: Emitter, converged: Atom, bounds: Bounds) -> Any:
+def minimum(
+    call: Call,
+    x: Any,
+    objective: Emitter,
+    converged: Atom,
+    bounds: Bounds,
+    constraints: Sequence[Constraint] = (),
+) -> Any:
     """SciPy's `x`, at which each entry of the gradient is zero or else presses on a bound."""
+    point, masked = packed(x.atom), call.ev.mode.masked
     try:
-        found = _stationary(packed(x.atom), objective, converged, bounds, call.ev.mode.masked)
+        if constraints:
+            found = constrained(point, objective, constraints, bounds, converged, masked)
+        else:
+            found = _stationary(point, objective, converged, bounds, masked)
     except TraceError as refusal:  # The objective has no gradient, which may never matter.
         found = Opaque("minimum", lambda x: (x,), (x.atom.type,), refusal)(x.atom)
     return with_value(x, reshape(el.convert(found, x.dtype), x.shape))
@@ -65,7 +77,7 @@ def _stationary(
     return root(point, residual, converged, masked, exact=SETTLED)
 
 
-def _follows(value: Any, exact: Atom) -> Any:
+def follows(value: Any, exact: Atom) -> Any:
     return with_value(value, in_place_of(value.atom, exact))
 
 
@@ -87,28 +99,36 @@ def _bounds(call: Call, are_pairs: bool = False) -> Bounds:
     return [atom(conversions.for_numpy(ev, side), DOUBLE) for side in sides]
 
 
-def _unknown(call: Call) -> Argument:
+def unknown_of(call: Call) -> Argument:
     return Argument(vector(size_of(call.array("x0").shape)))
 
 
-def _number(value: Atom) -> Atom:
+def number(value: Atom) -> Atom:
     return reshape(el.convert(value, DOUBLE), ())
 
 
 @solver(optimize.minimize)
 def _minimize(call: Call) -> Any:
-    if call.has_function("method") or call.ev.call(bool, [call["constraints"]]):
-        raise Unsupported("constraints and custom methods are not supported")
-    method = (call.option("method") or "").lower()
+    if call.has_function("method"):
+        raise Unsupported("custom methods are not supported")
+    is_constrained = bool(call.ev.call(bool, [call["constraints"]]))
+    method = (call.option("method") or "slsqp" * is_constrained).lower()
+    if is_constrained and method != "slsqp":
+        raise Unsupported("constraints are supported only with SLSQP")
     if method == "trust-constr":
         raise Unsupported("trust-constr is not supported")
     call.take_args()
-    unknown = _unknown(call)
+    unknown = unknown_of(call)
     f = call.callback("fun", unknown, has_parts=call["jac"] is True)
     jac = call.optional_callback("jac", unknown) or call["jac"] is True
     hess = call.optional_callback("hess", unknown)
     hessp = call.optional_callback("hessp", unknown, unknown)
     n, bounds = size_of(unknown.type.shape), _bounds(call, are_pairs=True)
+    constraints = traced_constraints(call, unknown) if is_constrained else []
+    conditions = [
+        {"type": "ineq", "fun": lambda x, count=size_of(c.type.shape): np.ones(count)}
+        for _, c in constraints
+    ]
 
     def rehearse() -> Any:
         return optimize.minimize(
@@ -119,11 +139,13 @@ def _minimize(call: Call) -> Any:
             hessp=(lambda x, v: v) if hessp else None,
             bounds=[(-1, 1)] * n if bounds else None,
             method=method or None,
+            constraints=conditions,
         )
 
     result = call.run(rehearse)
-    x = _minimum(call, result["x"], lambda x: _number(f.emit(x)), atom(result["success"]), bounds)
-    result.update(x=x, fun=_follows(result["fun"], f.emit(x.atom)))
+    converged = atom(result["success"])
+    x = minimum(call, result["x"], lambda x: number(f.emit(x)), converged, bounds, constraints)
+    result.update(x=x, fun=follows(result["fun"], f.emit(x.atom)))
     return result
 
 
@@ -137,10 +159,10 @@ def _minimize_scalar(call: Call) -> Any:
     result = call.run(lambda: optimize.minimize_scalar(lambda x: (x - 0.3) ** 2, **options))
 
     def objective(x: Atom) -> Atom:
-        return _number(f.emit(reshape(x, ())))
+        return number(f.emit(reshape(x, ())))
 
-    x = _minimum(call, result["x"], objective, atom(result["success"]), bounds)
-    result.update(x=x, fun=_follows(result["fun"], objective(x.atom)))
+    x = minimum(call, result["x"], objective, atom(result["success"]), bounds)
+    result.update(x=x, fun=follows(result["fun"], objective(x.atom)))
     return result
 
 
@@ -160,7 +182,7 @@ def _cost(call: Call, residuals: Emitter) -> Emitter:
 
 @solver(optimize.least_squares)
 def _least_squares(call: Call) -> Any:
-    ev, unknown = call.ev, _unknown(call)
+    ev, unknown = call.ev, unknown_of(call)
     call.take_args(lambda args: objects.as_list(ev, args))
     if (keywords := call.given.pop("kwargs", None)) is not None:
         call.keywords = dict(ev.heap.contents(keywords))
@@ -174,9 +196,9 @@ def _least_squares(call: Call) -> Any:
             lambda x: np.resize(x, m), np.zeros(n), **call.options("method")
         )
     )
-    x = _minimum(call, result["x"], cost, atom(result["success"]), _bounds(call))
-    fun = _follows(result["fun"], f.emit(x.atom))
-    result.update(x=x, fun=fun, cost=_follows(result["cost"], cost(x.atom)))
+    x = minimum(call, result["x"], cost, atom(result["success"]), _bounds(call))
+    fun = follows(result["fun"], f.emit(x.atom))
+    result.update(x=x, fun=fun, cost=follows(result["cost"], cost(x.atom)))
     return result
 
 
@@ -213,7 +235,7 @@ def _curve_fit(call: Call) -> Any:
 
     cost, bounds = _cost(call, residuals), _bounds(call)
     best, covariance = call.run(lambda: (np.zeros(n), np.zeros((n, n))))
-    return _minimum(call, best, cost, el.TRUE, bounds), covariance
+    return minimum(call, best, cost, el.TRUE, bounds), covariance
 
 
 def _with_parameters(compiled: Callable[..., Any], n: int) -> Callable[..., Any]:

@@ -22,7 +22,7 @@ optimize: Any = scipy.optimize  # Its type stubs cannot follow arguments that ar
 _BRACKETING = ("bisect", "brenth", "brentq", "ridder", "toms748")
 
 
-def _zero_of(call: Call, f: Callback, x: Any, converged: Atom, **options: Any) -> Any:
+def zero_of(call: Call, f: Callback, x: Any, converged: Atom, **options: Any) -> Any:
     """SciPy's `x`, with the derivative of a zero of `f`."""
     given = f.program.types[0]
 
@@ -54,7 +54,7 @@ def _bracketing(call: Call) -> Any:
 def _scalar_result(call: Call, f: Callback, zero: Any, **options: Any) -> Any:
     wants_report, call.given["full_output"] = call.option("full_output"), True
     x, report = call.run(lambda: (zero, _report(zero)))
-    x = report["root"] = _zero_of(call, f, x, report["converged"].atom, **options)
+    x = report["root"] = zero_of(call, f, x, report["converged"].atom, **options)
     return (x, report) if wants_report else x
 
 
@@ -90,7 +90,7 @@ def _newton(call: Call) -> Any:
         return _scalar_result(call, f, zero, **options)
     wants_report, call.given["full_output"] = call.option("full_output"), True
     report = call.run(lambda: optimize.newton(np.negative, zero, np.sign, full_output=True))
-    x = _zero_of(call, f, report[0], report[1].atom, **options)
+    x = zero_of(call, f, report[0], report[1].atom, **options)
     return type(report)(x, *report[1:]) if wants_report else x
 
 
@@ -113,7 +113,7 @@ def _root_scalar(call: Call) -> Any:
     for name in derivatives:
         call.optional_callback(name, unknown)
     report = call.run(lambda: _report(zero))
-    report["root"] = _zero_of(call, f, report["root"], report["converged"].atom, **options)
+    report["root"] = zero_of(call, f, report["root"], report["converged"].atom, **options)
     return report
 
 
@@ -141,12 +141,12 @@ def _fsolve(call: Call) -> Any:
         raise Unsupported("its callback does not return one real number for each unknown")
     if not call.option("full_output"):
         x, status = call.run(lambda: (np.zeros(n), 1), through=_fsolve_with_status)
-        return _zero_of(call, f, x, el.equal(status.atom, 1))
+        return zero_of(call, f, x, el.equal(status.atom, 1))
     fprime = (lambda x: np.eye(n)) if jacobian else None
     x, report, status, message = call.run(
         lambda: optimize.fsolve(np.positive, np.zeros(n), fprime=fprime, full_output=True)
     )
-    x = _zero_of(call, f, x, el.equal(status.atom, 1))
+    x = zero_of(call, f, x, el.equal(status.atom, 1))
     report["fvec"] = _residual_at(f, x, report["fvec"])
     return x, report, status, message
 
@@ -187,7 +187,7 @@ def _root(call: Call) -> Any:
     result = call.run(rehearse)
     x, converged = result["x"], atom(result["success"])
     if m == n:
-        x = _zero_of(call, f, x, converged)
+        x = zero_of(call, f, x, converged)
     else:  # Levenberg-Marquardt takes more equations than unknowns, and minimises their squares.
 
         def cost(x: Atom) -> Atom:

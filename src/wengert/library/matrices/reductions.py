@@ -99,9 +99,8 @@ def _eig_banded(
     is_stored = (rows >= 0) & (rows < len(band))
     dense = np.where(is_stored, band[np.where(is_stored, rows, 0), j], 0)
     kind = str(concrete(select)).lower()[0]
-    subset = (
-        {} if kind in "a0" else {f"subset_by_{'value' if kind in 'v1' else 'index'}": select_range}
-    )
+    name = "subset_by_value" if kind in "v1" else "subset_by_index"
+    subset = {} if kind in "a0" else {name: select_range}
     w, v = call(scipy.linalg.eigh, [dense], {"lower": lower, **subset})
     if eigvals_only:
         return moving_as(found, w)
