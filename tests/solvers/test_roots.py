@@ -147,10 +147,12 @@ def test_fits_are_linear_in_the_data_of_a_linear_model():
         np.testing.assert_allclose(found, np.linalg.pinv(design / sigma[:, None]) / sigma)
 
 
-def test_constraints_and_covariances_are_refused():
+def test_cobyla_and_covariances_are_refused():
     def constrained(a):
         equality = {"type": "eq", "fun": lambda x: x[0] - a}
-        return optimize.minimize(lambda x: x @ x, [1.0, 1.0], constraints=equality).fun
+        return optimize.minimize(
+            lambda x: x @ x, [1.0, 1.0], method="COBYLA", constraints=equality
+        ).fun
 
     with pytest.raises(wg.TraceError, match="constraints"):
         wg.grad(constrained)(2.0)

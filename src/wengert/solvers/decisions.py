@@ -26,8 +26,8 @@ from wengert.primitives import elementwise as el
 from wengert.primitives.buffers import ZERO, Write, stack
 from wengert.primitives.control import Loop
 from wengert.primitives.effects import Opaque, Underivable
-from wengert.primitives.structure import Sum, full, positions, reshape
-from wengert.primitives.transcendental import arctan2
+from wengert.primitives.structure import Broadcast, Reshape, Sum, full, positions, reshape
+from wengert.primitives.transcendental import arctan2, exp, log, power, sqrt
 from wengert.solvers.implicit import Root
 from wengert.solvers.programs import DOUBLE, Program, joined
 from wengert.transforms.dataflow import mark_dependents
@@ -37,6 +37,7 @@ OUTCOME, LEVEL, KIND = range(3)
 NOT_MADE, KNOWN, UNKNOWN = range(3)  # The kinds. An unknown level has only the right dependencies.
 
 _COMPARISONS = (el.less, el.less_equal, el.equal, el.not_equal)
+_ANALYTIC = (el.add, el.subtract, el.multiply, el.divide, el.negative, power, exp, log, sqrt)
 _MOST_TRIPS = 64  # Of a loop with no known bound. Later trips share the columns of the last.
 
 
@@ -45,6 +46,7 @@ def decisions(program: Program, varying: int) -> Program | None:
 
     def table(columns: int, *params: Atom) -> Atom:
         recorder.table, recorder.used = full((3, columns), 0, DOUBLE), 0
+        recorder.analytic = {params[0]}
         recorder.inline(program, params, range(varying))
         return recorder.table
 
@@ -55,6 +57,7 @@ def decisions(program: Program, varying: int) -> Program | None:
 
 class _Recorder:
     table: Atom
+    analytic: set[Atom]  # Functions of time that equal a constant either always, or at mere points.
 
     def __init__(self) -> None:
         self.used = 0  # Columns, with those of every trip of each loop that has ended.
@@ -108,7 +111,12 @@ class _Recorder:
     def _visit(self, op: Op, env: dict[Atom, Atom], marked: set[Atom]) -> None:
         primitive, operands = op.primitive, substitute(op.operands, env)
         results, x = substitute(op.results, env), operands[0]
-        if isinstance(primitive, Root):
+        is_analytic = all(y in self.analytic for z, y in zip(op.operands, operands) if z in marked)
+        if is_analytic and (primitive in _ANALYTIC or isinstance(primitive, Broadcast | Reshape)):
+            self.analytic.update(results)
+        elif is_analytic and primitive in (el.equal, el.not_equal):
+            return
+        elif isinstance(primitive, Root):
             point = [results[0], *operands[2:]]
             self.inline(primitive.residual, point, range(len(point)))
         elif problem := getattr(primitive, "problem", None):  # A solve within the solve.

@@ -125,10 +125,7 @@ def _minimize(call: Call) -> Any:
     hessp = call.optional_callback("hessp", unknown, unknown)
     n, bounds = size_of(unknown.type.shape), _bounds(call, are_pairs=True)
     constraints = traced_constraints(call, unknown) if is_constrained else []
-    conditions = [
-        {"type": "ineq", "fun": lambda x, count=size_of(c.type.shape): np.ones(count)}
-        for _, c in constraints
-    ]
+    margins = np.ones(sum(size_of(c.type.shape) for _, c in constraints))
 
     def rehearse() -> Any:
         return optimize.minimize(
@@ -139,7 +136,7 @@ def _minimize(call: Call) -> Any:
             hessp=(lambda x, v: v) if hessp else None,
             bounds=[(-1, 1)] * n if bounds else None,
             method=method or None,
-            constraints=conditions,
+            constraints={"type": "ineq", "fun": lambda x: margins} if constraints else (),
         )
 
     result = call.run(rehearse)

@@ -10,23 +10,25 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from wengert.ir import INT, ArrayType, Atom, as_atom, build, emit
+from wengert.ir import INT, ArrayType, Atom, Const, as_atom, build, emit
 from wengert.library.preconditions import require
 from wengert.library.tracer import tracer
 from wengert.library.values import new_scalar
 from wengert.primitives import elementwise as el
+from wengert.primitives.buffers import read_row, static
 from wengert.primitives.control import Loop, loop
 from wengert.primitives.linear_maps import matmul
 from wengert.primitives.reductions import Extremum
 from wengert.primitives.schur import TriangularRoot
 from wengert.primitives.solves import solve
-from wengert.primitives.structure import Sum, broadcast, kept_axes
+from wengert.primitives.structure import Sum, broadcast, kept_axes, zeros_like
 from wengert.primitives.transcendental import exp2, log2
 from wengert.primitives.triangles import identity_like
 
 # Within these norms, what the series leave out is below rounding.
 _EXPONENTIAL_RADIUS = 0.75
 _LOGARITHM_RADIUS = 0.45
+_LARGEST_BY_HORNER = 4  # Rows.
 _USUAL_STEPS = 64  # A loop with a bound need not be compiled for a single call.
 
 
@@ -36,6 +38,8 @@ def _terms(x: Atom) -> int:
 
 def _series(x: Atom, coefficients: Sequence[float]) -> Atom:
     """c₁ x + c₂ x² + ..., in about 2 √n products for n terms (Paterson and Stockmeyer)."""
+    if static(x.shape[-1]) <= _LARGEST_BY_HORNER:
+        return _by_horner(x, coefficients)
     width, powers = math.isqrt(len(coefficients)), [x]
     while len(powers) < width:
         powers.append(matmul(powers[-1], x))
@@ -45,6 +49,16 @@ def _series(x: Atom, coefficients: Sequence[float]) -> Atom:
         total = sum(terms[1:], terms[0] if total is None else terms[0] + matmul(powers[-1], total))
     assert total is not None
     return total
+
+
+def _by_horner(x: Atom, coefficients: Sequence[float]) -> Atom:
+    """The same in a loop, since a small product is quick to run but long to compile."""
+    table = Const(np.array(coefficients[::-1], x.dtype))
+
+    def step(k: Atom, total: Atom) -> list[Atom]:
+        return [matmul(x, total) + x * broadcast(read_row(table, k), x.shape)]
+
+    return loop(len(coefficients), [zeros_like(x)], step)[0]
 
 
 def _largest_norm(x: Atom) -> Atom:
