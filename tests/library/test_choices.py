@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 import scipy.linalg
 from rule_checks import Case, first_order, matches_numpy, normal, rule_test, second_order, uniform
-from scipy import interpolate, ndimage, optimize, signal, spatial, stats
+from scipy import interpolate, ndimage, optimize, signal, sparse, spatial, stats
+from scipy.sparse import csgraph
 
 import wengert as wg
 
@@ -65,6 +66,21 @@ def peaks(x):
     return *properties.values(), signal.peak_widths(x, found, 0.8)[0]
 
 
+def routes(weights):
+    roads = sparse.csr_array((weights, ([0, 1, 2, 0, 3, 1], [1, 2, 3, 2, 0, 0])), shape=(4, 4))
+    dense = csgraph.shortest_path(roads.toarray())
+    return (
+        dense,
+        *csgraph.dijkstra(roads, False, 0, True),
+        csgraph.minimum_spanning_tree(roads).sum(),
+    )
+
+
+def expectations(p):
+    tail = stats.gamma(p[0], scale=p[1]).expect(lambda x: p[1] * x, lb=p[0], conditional=True)
+    return tail, stats.multivariate_normal(p, np.diag(p)).logpdf([1, 2])
+
+
 def active_sets(a, b):
     fit = optimize.lsq_linear(a, b, bounds=(-0.2, 0.2 + a[0, 0] ** 2), method="bvls")
     return *optimize.nnls(a, b), fit.x, fit.cost
@@ -98,6 +114,8 @@ CASES = [
     Case("ranks", ranks, normal(3, 4)),
     Case("spectra", spectra, normal(3, 4), uniform(0, 1, 2)),
     Case("peaks", peaks, normal(8)),
+    Case("routes", routes, uniform(0.2, 2, 6)),
+    Case("expectations", expectations, uniform(2, 3, 2)),
     Case("active_sets", active_sets, normal(6, 3), normal(6)),
     Case("hessenberg", lambda a: scipy.linalg.hessenberg(a, True), normal(4, 4, dtype=complex)),
     Case("schur", lambda a: [x * x for x in scipy.linalg.schur(a / 9 + TURNING)], normal(4, 4)),

@@ -22,6 +22,11 @@ def euler(angles):
     return r.as_quat(), r.as_euler("xyz"), r.as_euler("ZXZ", degrees=True), r.as_mrp()
 
 
+def fits(a, b):
+    best, distance = Rotation.align_vectors(a, b, 1 + a[:, 0] ** 2)
+    return best.as_quat(), distance, Rotation.from_rotvec(a).mean(b[:, 0] ** 2).as_matrix()
+
+
 def round_trip(w):
     r = Rotation.from_rotvec(w)
     return r.as_matrix(), r.as_rotvec()
@@ -32,6 +37,7 @@ test_rule = rule_test([Case("identity", round_trip, exactly(np.zeros(3)))])
 OPTIONS = [
     Case("vectors", round_trip, normal(2, 3)),
     Case("algebra", algebra, normal(2, 4), normal(3)),
+    Case("fits", fits, normal(3, 3), normal(3, 3)),
     Case("euler", euler, normal(2, 3)),
     Case("matrix", lambda m: Rotation.from_matrix(m).as_quat(), exactly(TURN.as_matrix())),
     Case("skewed", lambda m: Rotation.from_matrix(m + 3 * np.eye(3)).as_quat(), normal(3, 3)),

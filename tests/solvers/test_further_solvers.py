@@ -73,6 +73,7 @@ SQUARES = {
     "brent": lambda a: optimize.brent(bowl(a)),
     "leastsq": lambda a: optimize.leastsq(lambda x: x * GRID - a * a * GRID, 1.0)[0][0],
     "broyden1": lambda a: optimize.broyden1(lambda x: x - a * a, [1.0])[0],
+    "approx_fprime": lambda a: optimize.approx_fprime([1], lambda x: a * a * x[0], 0.1)[0],
     "PPoly": lambda a: interpolate.CubicSpline(4 * GRID, 4 * GRID).solve(a * a, extrapolate=False)[
         0
     ],

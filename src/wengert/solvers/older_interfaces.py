@@ -7,6 +7,7 @@ import scipy.optimize
 
 from wengert.ir import ArrayType, Atom
 from wengert.library.operands import atom
+from wengert.library.registry import interpreted
 from wengert.library.tracer import Unsupported
 from wengert.primitives import elementwise as el
 from wengert.primitives.structure import Sum, reshape
@@ -84,3 +85,18 @@ def _quasi_newton(call: Call) -> Any:
     unknown = Argument(ArrayType(start.shape, DOUBLE))
     f = call.callback("F", unknown)
     return zero_of(call, f, call.run(lambda: zeros(unknown.type)), el.TRUE)
+
+
+@interpreted(optimize.approx_fprime)
+def _approx_fprime(xk: Any, f: Any, epsilon: Any = np.finfo(float).eps ** 0.5, *args: Any) -> Any:
+    """Differences are a formula like any other. A step that rounds to 0 is made relative."""
+    x = np.atleast_1d(np.asarray(xk, float))
+    value = np.atleast_1d(f(x.copy(), *args))
+    relative = np.finfo(float).eps ** 0.5 * np.where(x < 0, -1, 1) * np.maximum(1, abs(x))
+    ahead = x + np.where((x + epsilon) - x == 0, relative, epsilon)
+    rows = np.zeros((len(x), len(value)), np.result_type(value, x))
+    for k in range(len(x)):
+        moved = x.copy()
+        moved[k] = ahead[k]
+        rows[k] = (f(moved, *args) - value) / (ahead[k] - x[k])
+    return rows[:, 0] if len(value) == 1 else rows.T

@@ -45,7 +45,7 @@ def _band(ab: Atom) -> Atom:
     return matrix_transpose(ab)
 
 
-def _solved(solve: Callable[[Atom, Atom], Atom], band: Atom, b: Atom) -> Array:
+def _solved(solve: Callable[[Atom, Atom], Atom], band: Atom, b: Atom) -> Any:
     return column_major(_on_columns(solve, band, b, static(band.shape[-2])))
 
 
@@ -97,7 +97,7 @@ def _cholesky(band: Atom, message: str) -> Atom:
 @implements(scipy.linalg.cholesky_banded)
 def _cholesky_banded(
     ab: Any, overwrite_ab: Any = False, lower: Any = False, check_finite: Any = True
-) -> Array:
+) -> Any:
     band = _band(*for_scipy(ab, check_finite=check_finite))
     message = "{}-th leading minor not positive definite"
     if lower:

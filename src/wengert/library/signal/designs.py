@@ -32,12 +32,8 @@ def _normalize(b: Any, a: Any) -> Any:
     """Every transfer function passes through it, and loses its leading zeros."""
     den = untrimmed(np.atleast_1d(as_array(a)), descending=True)
     bound = _NEGLIGIBLE * abs(den[_leading_zeros(den, 0)])
-    num = np.atleast_1d(as_array(b))
-    num = untrimmed(num, descending=True) if num.ndim == 1 else num
-    if num.ndim == 1:
-        _leading_zeros(num, bound)
-    elif len(num) == 1:
-        _leading_zeros(num[0], bound)
-    else:
-        _leading_zeros(np.max(abs(num), axis=0), bound)
-    raise Unsupported("")
+    num: Any = np.atleast_1d(as_array(b))
+    if num.ndim > 1:
+        num = num[0] if len(num) == 1 else np.max(abs(num), axis=0)
+    _leading_zeros(untrimmed(num, descending=True), bound)
+    raise Unsupported("only its leading zeros are checked here")

@@ -5,7 +5,9 @@ from typing import Any
 import numpy as np
 from scipy.spatial.transform import Rotation
 
+from wengert.library.held import moving_as, on_held
 from wengert.library.operands import as_array
+from wengert.library.preconditions import require
 from wengert.library.registry import ALWAYS, implements
 from wengert.library.spatial import quaternions
 from wengert.library.tracer import Unsupported, tracer
@@ -158,3 +160,45 @@ def _item(self: Any, indexer: Any) -> Any:
     if (q := _quaternions(self)).ndim == 1 or isinstance(indexer, tuple):
         raise TypeError("this rotation cannot be indexed so")
     return _rotation(q[indexer].copy())
+
+
+def _principal(form: Any) -> Any:
+    """The unit quaternion at which a quadratic form is largest."""
+    return np.linalg.eigh(form)[1][:, -1]
+
+
+def _mean_of(q: Any, weights: Any) -> Any:
+    return Rotation.from_quat(q).mean(weights).as_quat()
+
+
+@implements(Rotation.mean)
+def _mean(self: Any, weights: Any = None) -> Any:
+    q = np.atleast_2d(_quaternions(self))
+    if q.ndim > 2:
+        raise Unsupported("the rotations have several axes")
+    found = on_held(_mean_of, q, weights)
+    exact = _principal((q.T if weights is None else q.T * _reals(weights)) @ q)
+    return _rotation(moving_as(found, exact * np.sign(exact @ found)))
+
+
+def _aligning(a: Any, b: Any, weights: Any) -> Any:
+    rotation, distance = Rotation.align_vectors(a, b, weights)[:2]
+    return rotation.as_quat(), distance
+
+
+@implements(Rotation.align_vectors)
+def _align_vectors(a: Any, b: Any, weights: Any = None) -> Any:
+    """Davenport's form, whose largest eigenvalue stays simple where singular values are equal."""
+    a, b = _reals(a, 3), _reals(b, 3)
+    if a.ndim != 2 or len(a) < 2:
+        raise Unsupported("it is not given two or more pairs of vectors")
+    w = _reals(np.ones(len(a)) if weights is None else weights)
+    require(np.isfinite(w) & (w > 0), "the weights are positive and finite")
+    found, distance = on_held(_aligning, a, b, w)
+    profile, twist = (a.T * w) @ b, w @ np.cross(b, a)
+    trace = np.trace(profile)
+    corner = profile + profile.T - trace * np.eye(3)
+    exact = _principal(np.block([[corner, twist[:, None]], [twist, trace]]))
+    misfit = (a - b @ quaternions.matrix(exact).T) * np.sqrt(w)[:, None]
+    rotation = _rotation(moving_as(found, exact * np.sign(exact @ found)))
+    return rotation, moving_as(distance, np.linalg.norm(misfit))

@@ -110,7 +110,7 @@ for _class, _name in [
 ]:
     implements(getattr(_class, _name).fget)(partial(_chosen, _name))
 for _class in (ConvexHull, Delaunay, Voronoi):
-    implements(_class.points.fget)(lambda thing: tracer().field(thing, "_points"))  # type: ignore[attr-defined]
+    implements(vars(_class)["points"].fget)(lambda thing: tracer().field(thing, "_points"))
 
 
 def _as_float(value: Any, formula: Any) -> Any:

@@ -96,7 +96,9 @@ class _Tree:
         numbers = _nearest(self._source, x, k, eps, p, distance_upper_bound, workers)
         is_missing, x = np.asarray(numbers) == self.n, np.asarray(x, float)
         known = np.where(is_missing, 0, numbers)
-        points = _points(self._source, known) if self._data is None else self._data[known]
+        rows = known.ravel()
+        points = _points(self._source, rows) if self._data is None else self._data[rows]
+        points = points.reshape((*known.shape, self.m))
         steps = points - (x if points.ndim == x.ndim else x[..., None, :])
         distances = np.where(is_missing, np.inf, _lengths(steps, self.boxsize, p))
         return distances if distances.ndim else float(distances), numbers

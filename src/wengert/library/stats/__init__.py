@@ -5,6 +5,7 @@ from wengert.library.stats import (  # noqa: F401
     counts,
     descriptive,
     elliptical,
+    expectations,
     frozen,
     half_line,
     intervals,

@@ -73,6 +73,30 @@ for _cls in (_CONTINUOUS, _DISCRETE):
             RULES[_method] = _frozen_rule(_method, _name)
 
 
+def _frozen_expect(
+    dist: Any, names: Any, args: Any, kwds: Any, func: Any, limits: Any, options: Any
+) -> Any:
+    *shapes, loc, scale = [(dict(zip(names, args)) | kwds).get(name) for name in names]
+    place = 0 if loc is None else loc, 1 if scale is None else scale
+    return dist.expect(func, shapes, *place, *limits, **dict(options))
+
+
+@implements(_CONTINUOUS.expect)
+def _expect(
+    frozen: Any,
+    func: Any = None,
+    lb: Any = None,
+    ub: Any = None,
+    conditional: Any = False,
+    **more: Any,
+) -> Any:
+    if not isinstance(frozen, _CONTINUOUS):
+        raise Unsupported("it sums a series, or the distribution was made by code that has no rule")
+    dist, args, kwds = (stored(frozen, field) for field in ("dist", "args", "kwds"))
+    given = [dist, parameter_names(dist), args, kwds, func, (lb, ub, conditional)]
+    return tracer().call(_frozen_expect, [*given, tuple(more.items())])
+
+
 @implements(_CONTINUOUS.random_state.fset)
 def _refuse_seed(frozen: Any, seed: Any) -> None:
     raise TraceError(

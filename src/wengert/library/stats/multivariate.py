@@ -49,7 +49,7 @@ class Frozen:
         return self._draw(size=size, random_state=random_state)
 
     def __getattr__(self, name: str) -> Any:
-        if name.startswith("_"):
+        if name.startswith("_") or name == "python_type":  # Capture asks everything for that.
             raise AttributeError(name)
         return getattr(self._make(), name)
 
