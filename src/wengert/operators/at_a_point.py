@@ -12,13 +12,18 @@ from wengert.capture import kinds
 from wengert.capture.builtins import handles
 from wengert.capture.driver import Captures
 from wengert.capture.evaluator import Evaluator
+from wengert.engines import derived
+from wengert.engines.base import Engine
+from wengert.engines.operators import Delegable, EngineName, Plain
+from wengert.engines.problems import Problem
+from wengert.engines.spaces import copy_of
 from wengert.errors import TraceError
 from wengert.ir import Atom, Block, Const, Scope, Var, current, inline
 from wengert.library.families import family_of
 from wengert.library.operands import dynamic_atom, fixed, fixed_extent
 from wengert.library.values import new_array
 from wengert.operators import trees
-from wengert.operators.base import Captured, Operator, Recipe
+from wengert.operators.base import Captured
 from wengert.operators.recording import Recording, apply_linear, pull
 from wengert.operators.signatures import parts_of, with_parts
 from wengert.primitives import elementwise as el
@@ -28,36 +33,52 @@ from wengert.transforms.reverse import transpose
 Value = TypeVar("Value")
 
 
+def _all_of(primals: Sequence[Any]) -> tuple[int, ...]:
+    if not primals:
+        raise TypeError("there must be at least one primal argument")
+    return tuple(range(len(primals)))
+
+
 def _record(
     ev: Evaluator, function: Any, primals: Sequence[Any], has_aux: bool, use: Use
 ) -> Recording:
-    if not primals:
-        raise TypeError("there must be at least one primal argument")
-    return Recording(
-        ev,
-        lambda given: ev.call(function, given),
-        primals,
-        tuple(range(len(primals))),
-        has_aux,
-        use,
-    )
+    argnums = _all_of(primals)
+    return Recording(ev, lambda given: ev.call(function, given), primals, argnums, has_aux, use)
+
+
+def _require_tuples(args: Sequence[Any]) -> None:
+    if not all(isinstance(x, tuple | list) for x in args):
+        raise TypeError(
+            "jvp takes a tuple of primals and a tuple of tangents, one for each argument"
+        )
+
+
+def _beside_the_value(problem: Problem, found: Any) -> tuple[Any, ...]:
+    result = problem.result
+    return (result[0], found, result[1]) if problem.has_aux else (result, found)
 
 
 @dataclass(frozen=True)
-class _Jvp(Recipe):
+class _Jvp(Delegable):
     has_aux: bool
 
     def apply(
         self, ev: Evaluator, function: Any, args: Sequence[Any], kwargs: dict[str, Any]
     ) -> Any:
-        if not all(isinstance(x, tuple | list) for x in args):
-            raise TypeError(
-                "jvp takes a tuple of primals and a tuple of tangents, one for each argument"
-            )
+        _require_tuples(args)
         primals, tangents = ev.heap.contents(args[0]), trees.snapshot(ev, args[1])
         recording = _record(ev, function, primals, self.has_aux, Use.PUSH)
         pushed = recording.like_y(recording.push(recording.x.match(ev, tangents, "tangents")))
         return (recording.value, pushed, recording.aux)[: 2 + self.has_aux]
+
+    def by_engine(
+        self, engine: Engine, function: Any, args: Sequence[Any], kwargs: dict[str, Any]
+    ) -> Any:
+        _require_tuples(args)
+        primals, tangents = args
+        problem = Problem(engine, function, primals, {}, _all_of(primals), self.has_aux)
+        pushed = derived.pushforward(problem, copy_of(tangents), False, "tangents")
+        return _beside_the_value(problem, pushed)
 
 
 @dataclass(frozen=True, eq=False)
@@ -103,7 +124,7 @@ class LinearMap(Captured):
 
 
 @dataclass(frozen=True)
-class _Linearize(Recipe):
+class _Linearize(Delegable):
     is_pushed: bool
     has_aux: bool
 
@@ -121,25 +142,41 @@ class _Linearize(Recipe):
         )
         return (recording.value, linear, recording.aux)[: 2 + self.has_aux]
 
+    def by_engine(
+        self, engine: Engine, function: Any, args: Sequence[Any], kwargs: dict[str, Any]
+    ) -> Any:
+        problem = Problem(engine, function, args, {}, _all_of(args), self.has_aux)
+        linear = Plain().of(derived.linear_map(problem, self.is_pushed), engine.name)
+        return _beside_the_value(problem, linear)
+
 
 def jvp(
-    f: Callable[..., Any], primals: Sequence[Any], tangents: Sequence[Any], has_aux: bool = False
+    f: Callable[..., Any],
+    primals: Sequence[Any],
+    tangents: Sequence[Any],
+    has_aux: bool = False,
+    *,
+    engine: EngineName = "wengert",
 ) -> Any:
     """`(y, dy)`: `f(*primals)`, and its derivative in the direction of `tangents`.
 
     With `has_aux`, here and in `vjp` and `linearize`, `f` returns `(y, aux)`, and `aux` comes last.
     """
-    return Operator(_Jvp(bool(has_aux)), f)(primals, tangents)
+    return _Jvp(bool(has_aux)).of(f, engine)(primals, tangents)
 
 
-def vjp(f: Callable[..., Any], *primals: Any, has_aux: bool = False) -> Any:
+def vjp(
+    f: Callable[..., Any], *primals: Any, has_aux: bool = False, engine: EngineName = "wengert"
+) -> Any:
     """`(y, pull)`, where `pull(w)` is the tuple of `Jᴴ w` for each primal. It can be reused."""
-    return Operator(_Linearize(False, bool(has_aux)), f)(*primals)
+    return _Linearize(False, bool(has_aux)).of(f, engine)(*primals)
 
 
-def linearize(f: Callable[..., Any], *primals: Any, has_aux: bool = False) -> Any:
+def linearize(
+    f: Callable[..., Any], *primals: Any, has_aux: bool = False, engine: EngineName = "wengert"
+) -> Any:
     """`(y, push)`, where `push(*tangents)` is `J v`. It can be reused, and does not call `f`."""
-    return Operator(_Linearize(True, bool(has_aux)), f)(*primals)
+    return _Linearize(True, bool(has_aux)).of(f, engine)(*primals)
 
 
 def stop_gradient(x: Value) -> Value:
@@ -153,18 +190,30 @@ def stop_gradient(x: Value) -> Value:
 
 
 @handles(jvp)
-def _jvp(ev: Evaluator, f: Any, primals: Any, tangents: Any, has_aux: bool = False) -> Any:
-    return _Jvp(bool(has_aux)).apply(ev, f, (primals, tangents), {})
+def _jvp(
+    ev: Evaluator,
+    f: Any,
+    primals: Any,
+    tangents: Any,
+    has_aux: bool = False,
+    *,
+    engine: str = "wengert",
+) -> Any:
+    return _Jvp(bool(has_aux)).using(engine).apply(ev, f, (primals, tangents), {})
 
 
 @handles(vjp)
-def _vjp(ev: Evaluator, f: Any, *primals: Any, has_aux: bool = False) -> Any:
-    return _Linearize(False, bool(has_aux)).apply(ev, f, primals, {})
+def _vjp(
+    ev: Evaluator, f: Any, *primals: Any, has_aux: bool = False, engine: str = "wengert"
+) -> Any:
+    return _Linearize(False, bool(has_aux)).using(engine).apply(ev, f, primals, {})
 
 
 @handles(linearize)
-def _linearize(ev: Evaluator, f: Any, *primals: Any, has_aux: bool = False) -> Any:
-    return _Linearize(True, bool(has_aux)).apply(ev, f, primals, {})
+def _linearize(
+    ev: Evaluator, f: Any, *primals: Any, has_aux: bool = False, engine: str = "wengert"
+) -> Any:
+    return _Linearize(True, bool(has_aux)).using(engine).apply(ev, f, primals, {})
 
 
 @handles(stop_gradient)

@@ -5,15 +5,20 @@ from __future__ import annotations
 import functools
 import numbers
 from collections.abc import Callable, Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 import numpy as np
 
 from wengert.capture.evaluator import Evaluator
+from wengert.engines import derived
+from wengert.engines.base import Engine
+from wengert.engines.operators import Delegable, EngineName
+from wengert.engines.problems import Problem
+from wengert.engines.spaces import copy_of
 from wengert.ir import Atom
 from wengert.operators import jacobians, trees
-from wengert.operators.base import Operator, Recipe, constructs, signature_of_call
+from wengert.operators.base import Operator, constructs, signature_of_call
 from wengert.operators.recording import Argnums, Function, Recording, positions, pull
 from wengert.primitives.patterns import Pattern
 from wengert.primitives.ruled import Use
@@ -47,26 +52,46 @@ def _checked_order(order: int) -> int:
 
 
 @dataclass(frozen=True)
-class _Derivative(Recipe):
+class _Derivative(Delegable):
     argnums: Argnums
     with_value: bool
 
     def apply(
         self, ev: Evaluator, function: Any, args: Sequence[Any], kwargs: dict[str, Any]
     ) -> Any:
+        args, kwargs, direction = self._own_arguments(function, args, kwargs)
+        direction = trees.snapshot(ev, direction)  # The function may overwrite it.
+        found = self.compute(ev, lambda given: ev.call(function, given, kwargs), args, direction)
+        return found if self.with_value else self.without_value(found)
+
+    def by_engine(
+        self, engine: Engine, function: Any, args: Sequence[Any], kwargs: dict[str, Any]
+    ) -> Any:
+        args, kwargs, direction = self._own_arguments(function, args, kwargs)
+        problem = Problem(engine, function, args, kwargs, self.argnums)
+        found = self.solve(problem, copy_of(direction))
+        return found if self.with_value else self.without_value(found)
+
+    def _own_arguments(
+        self, function: Any, args: Sequence[Any], kwargs: dict[str, Any]
+    ) -> tuple[list[Any], dict[str, Any], Any]:
+        """Those of the function, and the direction."""
         args, kwargs, direction = list(args), dict(kwargs), None
         if self.takes_direction:
             if len(args) < 2:
                 raise TypeError("this function takes a point and a direction, both by position")
-            direction = trees.snapshot(ev, args.pop(1))  # The function may overwrite it.
+            direction = args.pop(1)
         _make_positional(function, args, kwargs, self.argnums)
-        found = self.compute(ev, lambda given: ev.call(function, given, kwargs), args, direction)
-        return found if self.with_value else self.without_value(found)
+        return args, kwargs, direction
 
     def compute(
         self, ev: Evaluator, function: Function, args: list[Any], direction: Any
     ) -> Results:
         """The result of the form that returns the value first."""
+        raise NotImplementedError
+
+    def solve(self, problem: Problem, direction: Any) -> Results:
+        """The same, by another engine."""
         raise NotImplementedError
 
     def without_value(self, found: Results) -> Any:
@@ -128,6 +153,11 @@ class _Grad(_Derivative):
     def compute(self, ev: Evaluator, function: Function, args: list[Any], _: Any) -> Results:
         return _value_and_gradient(ev, function, args, self.argnums, self.has_aux)
 
+    def solve(self, problem: Problem, _: Any) -> Results:
+        problem.has_aux = self.has_aux
+        gradient = derived.gradient(problem)
+        return (tuple(problem.result) if self.has_aux else problem.result), gradient
+
     def without_value(self, found: Results) -> Any:
         value, gradient = found
         return (gradient, value[1]) if self.has_aux else gradient
@@ -170,6 +200,13 @@ class _Matrix(_Derivative):
         given = self.sparse if isinstance(self.sparse, Pattern) else None
         return found.matrix(given, (is_cut and is_hessian, is_cut))
 
+    def sparsity(self, problem: Problem) -> Pattern | Callable[[], Any]:
+        """For another engine: the given pattern, or a way to find it."""
+        if isinstance(self.sparse, Pattern):
+            return self.sparse
+        finder = Operator(replace(self, with_value=False, sparse=None), problem.function)
+        return functools.partial(finder, *problem.args, **problem.kwargs)
+
 
 class _Jacobian(_Matrix):
     def compute(self, ev: Evaluator, function: Function, args: list[Any], _: Any) -> Results:
@@ -177,11 +214,29 @@ class _Jacobian(_Matrix):
         recording = Recording(ev, function, args, self.argnums, use=use)
         return recording.value, self.matrix(recording, is_hessian=False)
 
+    def solve(self, problem: Problem, _: Any) -> Results:
+        if self.sparse is False:
+            matrix = derived.jacobian(problem, self.mode)
+        else:
+            from wengert.engines import coloured  # It imports scipy.sparse.
+
+            matrix = coloured.jacobian(problem, self.sparsity(problem), self.mode)
+        return problem.result, matrix
+
 
 class _Hessian(_Matrix):
     def compute(self, ev: Evaluator, function: Function, args: list[Any], _: Any) -> Results:
         recording = _recorded_gradient(ev, function, args, self.argnums)
         return recording.aux, recording.value, self.matrix(recording, is_hessian=True)
+
+    def solve(self, problem: Problem, _: Any) -> Results:
+        if self.sparse is False:
+            found = derived.gradient_and_hessian(problem)
+        else:
+            from wengert.engines import coloured
+
+            found = coloured.gradient_and_hessian(problem, self.sparsity(problem))
+        return problem.result, *found
 
 
 @dataclass(frozen=True)
@@ -208,6 +263,10 @@ class _ByScalar(_Derivative):
 
         return nth_and_value(self.order, args)[::-1]
 
+    def solve(self, problem: Problem, _: Any) -> Results:
+        found = derived.derivative(problem, self.order)
+        return problem.result, found
+
 
 @dataclass(frozen=True)
 class _Product(_Derivative):
@@ -231,10 +290,17 @@ class _Pushforward(_Product):
         pushed = recording.push(*self.directions(ev, recording.x, v))
         return recording.value, recording.like_y(pushed)
 
+    def solve(self, problem: Problem, v: Any) -> Results:
+        pushed = derived.pushforward(problem, v, self.batched)
+        return problem.result, pushed
+
 
 class _Hvp(_Pushforward):
     def record(self, ev: Evaluator, function: Function, args: list[Any]) -> Recording:
         return _recorded_gradient(ev, function, args, self.argnums)
+
+    def solve(self, problem: Problem, v: Any) -> Results:
+        return derived.gradient_and_hvp(problem, v, self.batched)
 
 
 class _Pullback(_Product):
@@ -243,58 +309,92 @@ class _Pullback(_Product):
         pulled = pull(ev, recording.adjoint(), *self.directions(ev, recording.y, w))
         return recording.value, recording.like_x(pulled)
 
+    def solve(self, problem: Problem, w: Any) -> Results:
+        pulled = derived.pullback(problem, w, self.batched)
+        return problem.result, pulled
+
 
 @constructs
-def grad(f: AnyFunction, argnums: int | Sequence[int] = 0, *, has_aux: bool = False) -> Operator:
+def grad(
+    f: AnyFunction,
+    argnums: int | Sequence[int] = 0,
+    *,
+    has_aux: bool = False,
+    engine: EngineName = "wengert",
+) -> Operator:
     """The gradient of a real scalar function, shaped like argument `argnums`.
 
     With `has_aux`, `f` returns `(value, aux)` and the result is `(gradient, aux)`.
     """
-    return Operator(_Grad(_checked(argnums), False, bool(has_aux)), f)
+    return _Grad(_checked(argnums), False, bool(has_aux)).of(f, engine)
 
 
 @constructs
 def value_and_grad(
-    f: AnyFunction, argnums: int | Sequence[int] = 0, *, has_aux: bool = False
+    f: AnyFunction,
+    argnums: int | Sequence[int] = 0,
+    *,
+    has_aux: bool = False,
+    engine: EngineName = "wengert",
 ) -> Operator:
     """`(value, gradient)` from one evaluation; with `has_aux`, `((value, aux), gradient)`."""
-    return Operator(_Grad(_checked(argnums), True, bool(has_aux)), f)
+    return _Grad(_checked(argnums), True, bool(has_aux)).of(f, engine)
 
 
 @constructs
 def jacobian(
-    f: AnyFunction, argnums: int | Sequence[int] = 0, *, mode: Mode = "auto", sparse: Any = False
+    f: AnyFunction,
+    argnums: int | Sequence[int] = 0,
+    *,
+    mode: Mode = "auto",
+    sparse: Any = False,
+    engine: EngineName = "wengert",
 ) -> Operator:
     """The Jacobian, of shape `y.shape + x.shape`. `"auto"` takes the mode with fewer directions.
 
     With `sparse=True`, or a known pattern, it is a `csr_array` of shape `(y.size, x.size)`.
     """
-    return Operator(_Jacobian(_checked(argnums), False, mode, _checked_sparsity(sparse)), f)
+    return _Jacobian(_checked(argnums), False, mode, _checked_sparsity(sparse)).of(f, engine)
 
 
 @constructs
 def value_and_jacobian(
-    f: AnyFunction, argnums: int | Sequence[int] = 0, *, mode: Mode = "auto", sparse: Any = False
+    f: AnyFunction,
+    argnums: int | Sequence[int] = 0,
+    *,
+    mode: Mode = "auto",
+    sparse: Any = False,
+    engine: EngineName = "wengert",
 ) -> Operator:
     """`(value, jacobian)` from one evaluation."""
-    return Operator(_Jacobian(_checked(argnums), True, mode, _checked_sparsity(sparse)), f)
+    return _Jacobian(_checked(argnums), True, mode, _checked_sparsity(sparse)).of(f, engine)
 
 
 @constructs
-def hessian(f: AnyFunction, argnums: int | Sequence[int] = 0, *, sparse: Any = False) -> Operator:
+def hessian(
+    f: AnyFunction,
+    argnums: int | Sequence[int] = 0,
+    *,
+    sparse: Any = False,
+    engine: EngineName = "wengert",
+) -> Operator:
     """The Hessian of a real scalar function, of shape `x.shape + x.shape`.
 
     With `sparse=True`, or a known pattern, it is a `csr_array` of shape `(x.size, x.size)`.
     """
-    return Operator(_Hessian(_checked(argnums), False, "auto", _checked_sparsity(sparse)), f)
+    return _Hessian(_checked(argnums), False, "auto", _checked_sparsity(sparse)).of(f, engine)
 
 
 @constructs
 def value_grad_and_hessian(
-    f: AnyFunction, argnums: int | Sequence[int] = 0, *, sparse: Any = False
+    f: AnyFunction,
+    argnums: int | Sequence[int] = 0,
+    *,
+    sparse: Any = False,
+    engine: EngineName = "wengert",
 ) -> Operator:
     """`(value, gradient, hessian)` from one evaluation."""
-    return Operator(_Hessian(_checked(argnums), True, "auto", _checked_sparsity(sparse)), f)
+    return _Hessian(_checked(argnums), True, "auto", _checked_sparsity(sparse)).of(f, engine)
 
 
 def jacobian_sparsity(f: AnyFunction, x: Any, /, *args: Any, **kwargs: Any) -> Any:
@@ -313,58 +413,86 @@ def _pattern_of(f: AnyFunction, is_hessian: bool) -> Operator:
 
 
 @constructs
-def derivative(f: AnyFunction, order: int = 1) -> Operator:
+def derivative(f: AnyFunction, order: int = 1, *, engine: EngineName = "wengert") -> Operator:
     """The derivative of a given order by a scalar first argument, shaped like the value."""
-    return Operator(_ByScalar(0, False, _checked_order(order)), f)
+    return _ByScalar(0, False, _checked_order(order)).of(f, engine)
 
 
 @constructs
-def value_and_derivative(f: AnyFunction, order: int = 1) -> Operator:
+def value_and_derivative(
+    f: AnyFunction, order: int = 1, *, engine: EngineName = "wengert"
+) -> Operator:
     """`(value, derivative)` from one evaluation."""
-    return Operator(_ByScalar(0, True, _checked_order(order)), f)
+    return _ByScalar(0, True, _checked_order(order)).of(f, engine)
 
 
 @constructs
 def pushforward(
-    f: AnyFunction, argnums: int | Sequence[int] = 0, *, batched: bool = False
+    f: AnyFunction,
+    argnums: int | Sequence[int] = 0,
+    *,
+    batched: bool = False,
+    engine: EngineName = "wengert",
 ) -> Operator:
     """`(x, v, *args)` to `J v`. With `batched`, `v` and the result have a leading axis."""
-    return Operator(_Pushforward(_checked(argnums), False, bool(batched)), f)
+    return _Pushforward(_checked(argnums), False, bool(batched)).of(f, engine)
 
 
 @constructs
 def value_and_pushforward(
-    f: AnyFunction, argnums: int | Sequence[int] = 0, *, batched: bool = False
+    f: AnyFunction,
+    argnums: int | Sequence[int] = 0,
+    *,
+    batched: bool = False,
+    engine: EngineName = "wengert",
 ) -> Operator:
     """`(x, v, *args)` to `(value, J v)`."""
-    return Operator(_Pushforward(_checked(argnums), True, bool(batched)), f)
+    return _Pushforward(_checked(argnums), True, bool(batched)).of(f, engine)
 
 
 @constructs
 def pullback(
-    f: AnyFunction, argnums: int | Sequence[int] = 0, *, batched: bool = False
+    f: AnyFunction,
+    argnums: int | Sequence[int] = 0,
+    *,
+    batched: bool = False,
+    engine: EngineName = "wengert",
 ) -> Operator:
     """`(x, w, *args)` to `Jᴴ w`. With `batched`, `w` and the result have a leading axis."""
-    return Operator(_Pullback(_checked(argnums), False, bool(batched)), f)
+    return _Pullback(_checked(argnums), False, bool(batched)).of(f, engine)
 
 
 @constructs
 def value_and_pullback(
-    f: AnyFunction, argnums: int | Sequence[int] = 0, *, batched: bool = False
+    f: AnyFunction,
+    argnums: int | Sequence[int] = 0,
+    *,
+    batched: bool = False,
+    engine: EngineName = "wengert",
 ) -> Operator:
     """`(x, w, *args)` to `(value, Jᴴ w)`."""
-    return Operator(_Pullback(_checked(argnums), True, bool(batched)), f)
+    return _Pullback(_checked(argnums), True, bool(batched)).of(f, engine)
 
 
 @constructs
-def hvp(f: AnyFunction, argnums: int | Sequence[int] = 0, *, batched: bool = False) -> Operator:
+def hvp(
+    f: AnyFunction,
+    argnums: int | Sequence[int] = 0,
+    *,
+    batched: bool = False,
+    engine: EngineName = "wengert",
+) -> Operator:
     """`(x, v, *args)` to the Hessian times `v`, as SciPy's `hessp`."""
-    return Operator(_Hvp(_checked(argnums), False, bool(batched)), f)
+    return _Hvp(_checked(argnums), False, bool(batched)).of(f, engine)
 
 
 @constructs
 def grad_and_hvp(
-    f: AnyFunction, argnums: int | Sequence[int] = 0, *, batched: bool = False
+    f: AnyFunction,
+    argnums: int | Sequence[int] = 0,
+    *,
+    batched: bool = False,
+    engine: EngineName = "wengert",
 ) -> Operator:
     """`(x, v, *args)` to `(gradient, H v)`."""
-    return Operator(_Hvp(_checked(argnums), True, bool(batched)), f)
+    return _Hvp(_checked(argnums), True, bool(batched)).of(f, engine)
