@@ -35,6 +35,7 @@ from wengert.rules.forms import Thunk
 from wengert.sparsity.plotting import plot_sparsity
 
 if typing.TYPE_CHECKING:
+    from wengert import interop as interop
     from wengert import optimize as optimize
     from wengert import sparse as sparse
 
@@ -80,6 +81,6 @@ __all__ = [
 
 
 def __getattr__(name: str) -> object:
-    if name in ("optimize", "sparse"):  # They import parts of SciPy that most programs do not need.
+    if name in ("interop", "optimize", "sparse"):  # Most programs need none of what these import.
         return importlib.import_module(f"{__name__}.{name}")
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -185,6 +185,17 @@ def test_what_the_function_writes(engine):
     engine.check((x, total), (X, 1 + 2 * X), 0)
 
 
+def test_a_function_that_fills_its_result(engine):
+    def fill(x, y):
+        y[...] = chain(engine.xp)(x)
+
+    y, expected = np.zeros(2), chain_jacobian(X)
+    f = wg.inplace(fill, y, position=1)
+    engine.check(engine(wg.pullback, f)(V[0], X[:2]), X[:2] @ chain_jacobian(V[0]))
+    engine.check(engine(wg.jacobian, f, sparse=True)(X), expected)
+    engine.check(y, chain(np)(X), 0)
+
+
 def test_results_belong_to_the_caller(engine):
     x, v = X.copy(), V[0].copy()
     for result in engine(wg.value_and_pushforward, lambda x: x)(x, v):
@@ -192,12 +203,15 @@ def test_results_belong_to_the_caller(engine):
     engine.check((x, v), (X, V[0]), 0)
 
 
+@pytest.mark.filterwarnings("error::wengert.RetraceWarning")
 def test_under_prepare_jit_and_vmap(engine):
     gradient = engine(wg.grad, cubic)
     first, second = (cubic_derivatives(x)[1] for x in (X, V[0]))
     for compiled in (wg.prepare(gradient, X), wg.jit(gradient)):
-        engine.check([compiled(X), compiled(V[0])], [first, second])
-    engine.check(wg.prepare(gradient, X)(X, out=np.empty(3)), first)
+        engine.check([compiled(x) for x in [X, V[0]] * 4], [first, second] * 4)
+        engine.check(compiled(X, out=np.empty(3)), first)
+    with pytest.raises(ValueError, match="overlaps"):
+        compiled(x := X.copy(), out=x)
     engine.check(wg.vmap(gradient)(np.stack([X, V[0]])), np.stack([first, second]))
     engine.check(pickle.loads(pickle.dumps(gradient))(X), first)
 

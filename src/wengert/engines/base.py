@@ -23,7 +23,7 @@ class Engine:
     """The defaults are those of an engine that works on NumPy's arrays, in forward mode only."""
 
     name: str
-    xp: Any = np
+    calls_numpy_code = True
     has_reverse_mode = False
 
     # Derivatives. Each leaves the function's result in the problem.
@@ -70,6 +70,10 @@ class Engine:
         is_numeric = kinds.is_number(leaf) or isinstance(leaf, np.ndarray)
         return np.asarray(leaf).dtype if is_numeric else None
 
+    def library(self, *arrays: Array) -> Any:
+        """The module whose functions work on these."""
+        return np
+
     def working_dtype(self, leaves: list[Leaf]) -> DType:
         """That of the vector which holds these leaves."""
         return np.dtype(np.float64)
@@ -91,9 +95,9 @@ class Engine:
         """A NumPy array for the caller, unless an outer derivative of this engine's follows it."""
         return np.array(array)
 
-    def to_fill(self, buffer: Any) -> Any:
-        """What a function that fills its result is given, where `wg.inplace` has `buffer`."""
-        return buffer
+    def filled(self, fill: Callable[[Any], Any], output: Any) -> Any:
+        """The result of a function from `wg.inplace`, which `fill` calls with a given output."""
+        return fill(output)
 
 
 def _product_with(matrix: Array) -> Linear:

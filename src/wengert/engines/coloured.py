@@ -83,7 +83,7 @@ class _Compression:
         to_one, to_i = responses
         is_by_complex, is_of_complex = self.columns.is_complex[columns], self.rows.is_complex[rows]
         both = is_by_complex & is_of_complex
-        derived.require_equal(np, to_one[both] * 1j, to_i[both], self.engine, self.eps)
+        derived.require_equal(to_one[both] * 1j, to_i[both], self.engine, self.eps)
         return np.where(is_by_complex & ~is_of_complex, to_one + 1j * to_i, to_one)
 
     def without_pattern(self) -> tuple[Pattern, Matrix]:
@@ -171,7 +171,7 @@ def _symmetric(pattern: Pattern) -> Pattern:
 
 def _found(find: Callable[[], Any], engine: Engine) -> Pattern | None:
     """None if the function is not NumPy code that wengert can follow."""
-    if engine.xp is not np:
+    if not engine.calls_numpy_code:
         return None
     try:
         entries = find().tocoo()

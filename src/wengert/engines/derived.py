@@ -63,7 +63,9 @@ def gradient_and_hessian(problem: Problem) -> tuple[Any, Any]:
     lower = np.tri(x.dimension, dtype=bool)
     with engine.session(problem):
         first, products = engine.curvature(problem, x.basis(), lower)
-        symmetric = engine.xp.where(engine.array(lower, lower.dtype), products, products.T)
+        symmetric = engine.library(products).where(
+            engine.array(lower, lower.dtype), products, products.T
+        )
         return x.derivative(first), _blocks(symmetric, x, x)
 
 
@@ -115,7 +117,7 @@ def _by_complex_scalar(problem: Problem, order: int) -> Any:
     for k in range(2, order + 1):
         along_one, along_i = (engine.along(problem, v, k) for v in x.basis())
         for (_, a), (_, b) in zip(problem.y.split(along_one), problem.y.split(along_i)):
-            require_equal(engine.xp, a * 1j**k, b, engine, x.eps)
+            require_equal(a * 1j**k, b, engine, x.eps)
     return problem.y.derivative(along_one)
 
 
@@ -127,11 +129,11 @@ def _not_holomorphic() -> TraceError:
     )
 
 
-def require_equal(xp: Any, expected: Array, found: Array, engine: Engine, eps: float) -> None:
+def require_equal(expected: Array, found: Array, engine: Engine, eps: float) -> None:
     """The Cauchy-Riemann equations. Each entry is judged by its own size, but for rounding."""
     size = abs(expected)
     if math.prod(size.shape):
-        largest = xp.where(size < math.inf, size, 0.0).max()
+        largest = engine.library(size).where(size < math.inf, size, 0.0).max()
         if (abs(found - expected) > size * eps**0.5 + largest * engine.accuracy(eps)).any():
             raise _not_holomorphic()
 
@@ -146,13 +148,13 @@ def _blocks(matrix: Array, x: Space, y: Space, dtype_of_result: bool = False) ->
             dtype = np.result_type(dtype, np.complex64)
         found = responses[0]
         if x_leaf.is_complex and y_leaf.is_complex:
-            require_equal(engine.xp, found * 1j, responses[1], engine, eps)
+            require_equal(found * 1j, responses[1], engine, eps)
         elif x_leaf.is_complex:
             found = engine.complex(*responses)
         return _presented(engine.released(engine.array(found, dtype)), x_leaf, y_leaf)
 
     def row(y_leaf: Leaf, columns: Array) -> Any:
-        halves = x.halves(engine.xp.moveaxis(columns, 0, -1))
+        halves = x.halves(engine.library(columns).moveaxis(columns, 0, -1))
         return x.built(block(responses, x_leaf, y_leaf) for x_leaf, responses in halves)
 
     return y.built(row(*pair) for pair in y.split(matrix.T))

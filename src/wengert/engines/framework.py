@@ -19,7 +19,7 @@ Function = Callable[[Array], tuple[Array, Any]]
 class Framework(Engine):
     """An instance serves one problem."""
 
-    has_reverse_mode = True
+    has_reverse_mode, calls_numpy_code = True, False
     transforms: Any  # The module with `jvp` and `vjp`.
     array_type: type
     latest: Any  # The function's result, whose arrays were valid only inside a transform.
@@ -32,6 +32,10 @@ class Framework(Engine):
         """What the function is given for each of the problem's buffers, if not the buffer."""
         return []
 
+    def settled(self, array: Array) -> Array:
+        """A transform's result, in the form in which it is best sliced and reshaped."""
+        return array
+
     def working_dtype(self, leaves: list[Leaf]) -> DType:
         return np.result_type(np.float32, *(np.finfo(leaf.dtype).dtype for leaf in leaves))
 
@@ -41,7 +45,7 @@ class Framework(Engine):
         arrays = [x for x in leaves_of(self.latest) if isinstance(x, self.array_type)]
         return problem.vector_of(self.latest), (arrays, stand_ins)
 
-    def _keep(self, problem: Problem, riders: Any) -> None:
+    def keep(self, problem: Problem, riders: Any) -> None:
         arrays, stand_ins = iter(riders[0]), riders[1]
 
         def for_caller(leaf: Any) -> Any:
@@ -56,13 +60,14 @@ class Framework(Engine):
             problem.refill(contents)
 
     def evaluate(self, problem: Problem) -> None:
-        self._keep(problem, self._evaluate(problem, problem.point)[1])
+        self.keep(problem, self._evaluate(problem, problem.point)[1])
 
     def _each(self, function: Function, rows: Array) -> tuple[Array, Any]:
         if len(rows) > 1:
-            return self.vmap(function, rows)
-        image, riders = function(rows.sum(0))
-        return image[None][: len(rows)], riders
+            images, riders = self.vmap(function, rows)
+            return self.settled(images), riders
+        image, riders = function(rows[0] if len(rows) else rows.sum(0))
+        return self.settled(image)[None][: len(rows)], riders
 
     def _pushed(self, function: Function, point: Array, rows: Array) -> tuple[Array, Any]:
         def push(v: Array) -> Any:
@@ -80,36 +85,36 @@ class Framework(Engine):
     def _transposed(self, function: Function, point: Array) -> tuple[Linear, Any]:
         """Pulling is linear, so pulling through it is pushing."""
         value, pull, riders = self.transforms.vjp(function, point, has_aux=True)
-        _, push = self.transforms.vjp(pull, self.xp.zeros_like(value))
+        _, push = self.transforms.vjp(pull, self.library(value).zeros_like(value))
         return lambda rows: self._each(lambda v: (push((v,))[0], ()), rows)[0], riders
 
     def push(self, problem: Problem, directions: Array) -> Array:
         function = functools.partial(self._evaluate, problem)
         images, riders = self._pushed(function, problem.point, directions)
-        self._keep(problem, riders)
+        self.keep(problem, riders)
         return images
 
     def pusher(self, problem: Problem) -> Linear:
         push, riders = self._transposed(functools.partial(self._evaluate, problem), problem.point)
-        self._keep(problem, riders)
+        self.keep(problem, riders)
         return push
 
     def puller(self, problem: Problem) -> Linear:
         function = functools.partial(self._evaluate, problem)
         _, pull, riders = self.transforms.vjp(function, problem.point, has_aux=True)
-        self._keep(problem, riders)
+        self.keep(problem, riders)
         return lambda rows: self._each(lambda w: (pull(w)[0], ()), rows)[0]
 
     def curvature(self, problem: Problem, directions: Array, wanted: Any) -> tuple[Array, Array]:
         def gradient(point: Array) -> tuple[Array, Any]:
             function = functools.partial(self._evaluate, problem)
             value, pull, riders = self.transforms.vjp(function, point, has_aux=True)
-            (found,) = pull(self.xp.ones_like(value))
+            (found,) = pull(self.library(value).ones_like(value))
             return found, (found, riders)
 
         products, (first, riders) = self._pushed(gradient, problem.point, directions)
-        self._keep(problem, riders)
-        return first, products
+        self.keep(problem, riders)
+        return self.settled(first), products
 
     def along(self, problem: Problem, direction: Array, order: int) -> Array:
         def nth(order: int, point: Array) -> tuple[Array, Any]:
@@ -119,5 +124,5 @@ class Framework(Engine):
             return rows[0], riders
 
         found, riders = nth(order, problem.point)
-        self._keep(problem, riders)
+        self.keep(problem, riders)
         return found

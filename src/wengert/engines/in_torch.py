@@ -31,7 +31,6 @@ def _is_transformed(tensor: torch.Tensor) -> bool:
 
 class Torch(Framework):
     name = "torch"
-    xp = torch
     transforms = torch.func
     array_type = torch.Tensor
     is_followed = False  # By autograd, from an argument.
@@ -57,6 +56,9 @@ class Torch(Framework):
 
     def stand_ins(self, problem: Problem) -> list[Array]:
         return [x.clone() for x in self.contents]
+
+    def library(self, *arrays: Array) -> Any:
+        return torch if any(map(torch.is_tensor, arrays)) else np
 
     def dtype_of(self, leaf: Any) -> DType | None:
         return numpy_dtype(leaf) if torch.is_tensor(leaf) else super().dtype_of(leaf)

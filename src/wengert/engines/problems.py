@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import functools
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
@@ -13,6 +14,12 @@ from wengert.engines.base import Array, DType, Engine
 from wengert.engines.spaces import Space, leaves_of, replaced
 from wengert.operators import trees
 from wengert.operators.recording import Argnums, positions
+
+
+def _output_of(function: Any) -> Any:
+    """What the function fills, if it is from `wg.inplace`."""
+    is_wengerts = kinds.package_of(type(function)) == "wengert"
+    return getattr(function, "output", None) if is_wengerts else None
 
 
 class Problem:
@@ -43,9 +50,9 @@ class Problem:
         varied = tuple(args[k] for k in self.positions)
         self.varied = varied[0] if isinstance(argnums, int) else varied
         self.x = Space(engine, self.varied, "the argument")
-        self.filled = None
+        self.output = _output_of(function)
         others = [x for k, x in enumerate(args) if k not in self.positions]
-        arrays = filter(kinds.is_numeric_array, leaves_of((others, kwargs, self.filled)))
+        arrays = filter(kinds.is_numeric_array, leaves_of((others, kwargs, self.output)))
         self.buffers = list({id(x): x for x in arrays}.values())  # The function may write to them.
 
     @functools.cached_property
@@ -54,15 +61,25 @@ class Problem:
 
     def call(self, point: Array, stand_ins: Mapping[int, Any] | None = None) -> Any:
         """The function's result. `stand_ins` replace some of the `buffers`, by their `id`."""
-        args, kwargs = list(self.args), self.kwargs
+        args, kwargs, output = list(self.args), self.kwargs, self.output
         for k in self.positions:
             args[k] = None
         if stand_ins:
-            args, kwargs = replaced((args, kwargs), lambda x: stand_ins.get(id(x), x))
+            args, kwargs, output = replaced(
+                (args, kwargs, output), lambda x: stand_ins.get(id(x), x)
+            )
         moved = self.x.moved(self.varied, point)
         for k, x in zip(self.positions, [moved] if isinstance(self.argnums, int) else moved):
             args[k] = x
-        return self.function(*args, **kwargs)
+        if output is None:
+            return self.function(*args, **kwargs)
+
+        def fill(other: Any) -> Any:
+            function: Any = copy.copy(self.function)
+            function.output = other
+            return function(*args, **kwargs)
+
+        return self.engine.filled(fill, output)
 
     def vector_of(self, result: Any, dtype: DType | None = None) -> Array:
         if self.has_aux:

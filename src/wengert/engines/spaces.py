@@ -74,7 +74,7 @@ class Space:
                 for key, part in parts.items()
             }
             return _Node(type(value), scanned)
-        stored = Stored(value) if is_sparse(value) and self.engine.xp is np else None
+        stored = Stored(value) if is_sparse(value) and self.engine.calls_numpy_code else None
         dtype = value.dtype if stored else self.engine.dtype_of(value)
         if dtype is None:
             if trees.is_inert(value) or (in_record and not hasattr(value, "shape")):
@@ -171,8 +171,10 @@ class Space:
         return [flat.real, flat.imag] if leaf.is_complex else [flat]
 
     def _joined(self, pieces: list[Array], batch: tuple[int, ...]) -> Array:
-        empty = [] if pieces else [self.engine.array(np.zeros((*batch, 0)), self.dtype)]
-        return self.engine.xp.concatenate(pieces or empty, -1)
+        if len(pieces) == 1 and not self.engine.calls_numpy_code:
+            return pieces[0]
+        pieces = pieces or [self.engine.array(np.zeros((*batch, 0)), self.dtype)]
+        return self.engine.library(*pieces).concatenate(pieces, -1)
 
     # From vectors to values.
 

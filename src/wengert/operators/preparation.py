@@ -11,6 +11,7 @@ from typing import Any, Literal
 from wengert.capture.builtins import handles
 from wengert.capture.driver import Captures
 from wengert.capture.evaluator import Evaluator
+from wengert.engines.operators import Untraced
 from wengert.errors import SignatureError
 from wengert.operators import trees
 from wengert.operators.base import (
@@ -71,6 +72,18 @@ class _Compiled(Captured):
         result = super().__capture__(ev, *args, **kwargs)
         return result if buffer is None else fill(ev, buffer, result, [*args, *kwargs.values()])
 
+    def _run(
+        self, captures: Captures, args: Sequence[Any], kwargs: dict[str, Any], stopped: Any
+    ) -> Any:
+        if not isinstance(self.function, Untraced):
+            return captures.call(self, args, kwargs, stopped)
+        key = self._buffer_key(kwargs)  # Another engine's work has nothing in it to compile.
+        own = {name: x for name, x in kwargs.items() if name != key}
+        result = self.function(*args, **own)
+        if key is None or kwargs[key] is None:
+            return result
+        return _returning.into(kwargs[key], result, *args, *own.values())
+
     def into(self, buffer: Any, /, *args: Any, **kwargs: Any) -> Any:
         """Fill `buffer`, which is structured like the result, and return it."""
         if buffer is None:
@@ -100,7 +113,7 @@ class Prepared(_Compiled):
         if key and kwargs[key] is None:
             return self(*args, **{k: x for k, x in kwargs.items() if k != key})
         args, named = self._fitted(fitting, args, {k: x for k, x in kwargs.items() if k != key})
-        result = self._captures.call(self, args, kwargs | named, stopped)
+        result = self._run(self._captures, args, kwargs | named, stopped)
         fitting.require_no_lost_writes()
         return result
 
@@ -155,7 +168,7 @@ class Jitted(_Compiled):
         captures = self._by_signature.get(key()) or Captures(self.backend, is_prepared=True)
         self._captures = captures
         try:
-            return captures.call(self, args, kwargs, stopped)
+            return self._run(captures, args, kwargs, stopped)
         finally:  # Only now is it known which containers the function changes.
             self._free |= captures.written_paths
             self._by_signature.setdefault(key(), captures)
@@ -167,6 +180,9 @@ class Jitted(_Compiled):
         if is_global and self.__module__ != "__main__":
             return name
         return Jitted, (self.function, self.backend)
+
+
+_returning = Jitted(lambda result, *arguments: result, "numpy")
 
 
 def prepare(
