@@ -5,6 +5,7 @@ import warnings
 
 import numpy as np
 import pytest
+import random_stencils
 import scipy.optimize
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
@@ -83,6 +84,22 @@ def with_break(x):
     return y
 
 
+def writes_before_and_in_a_branch(x):
+    y = x * 1.0
+    y[1] = x[0] * x[1]
+    if x[3] > 0:
+        y[2:4] = x[8:10] ** 2
+    return y
+
+
+def a_loop_that_only_counts(x):
+    level, steps = np.ones(len(x)), abs(x[1])
+    while steps < 1:
+        level[5:] = 2 * level[:-5]
+        steps = steps + 0.3
+    return x * level
+
+
 def time_steps(x):
     for _ in range(4):
         x = x + 0.1 * np.sin(np.roll(x, 1))
@@ -109,6 +126,8 @@ EXACT = {
     "springs in a loop": springs_in_a_loop,
     "mask": masked,
     "while": until_converged,
+    "writes before and in a branch": writes_before_and_in_a_branch,
+    "a loop that only counts": a_loop_that_only_counts,
     "time steps": time_steps,
     "ragged rows": ragged_rows,
     "points": points,
@@ -199,6 +218,27 @@ def test_a_pattern_is_found_again_when_an_index_argument_changes():
         for _ in range(2):
             assert_array_equal(g(x, index).toarray(), np.diag(2 * x)[index])
             index[:2] = (index[:2] + 1) % 6
+
+
+def test_an_exit_that_data_decides_leaves_the_pattern_open():
+    def f(x, data):
+        last = 0
+        for i in range(len(x)):
+            if data[i] > 0:
+                break
+            last = i
+        return x[:2] * x[last]
+
+    x = np.arange(1.0, N + 1)
+    g = wg.prepare(wg.jacobian(f, sparse=True), x, -x)
+    for data in (-x, x - 5.5, x):
+        assert_allclose(g(x, data).toarray(), differences(f, x, data), atol=1e-7)
+
+
+@pytest.mark.filterwarnings("ignore::wengert.RetraceWarning")
+@pytest.mark.parametrize("seed", range(1, 9))
+def test_a_random_program(seed):
+    random_stencils.check(seed)
 
 
 def test_entries_that_happen_to_be_zero_are_kept():

@@ -30,7 +30,6 @@ from wengert.sparsity.structure import Structure
 from wengert.sparsity.terms import Unsuited
 from wengert.transforms.reverse import transpose
 
-_INCOMPLETE = "the given pattern lacks an entry where the derivative is not 0"
 _LEAST_SHARE = 0.125  # Of the coefficients that direct assembly computes, for it to be chosen.
 
 
@@ -125,22 +124,16 @@ class SparseJacobian:
         whole = _mirrored(own) if self.is_symmetric else own
         pattern = whole if given is None else given
         missing = np.flatnonzero(pattern.locate(own.rows, own.columns) < 0)
-        where = pattern.rows, pattern.columns
-        wanted = own.locate(
-            *((np.minimum(*where), np.maximum(*where)) if self.is_symmetric else where)
-        )
+        i, j = pattern.rows, pattern.columns
+        if self.is_symmetric:
+            i, j = np.minimum(i, j), np.maximum(i, j)
+        wanted = np.concatenate([own.locate(i, j), missing]).astype(INT)
         assembly.emit_primal()
-        values = WatchNan()(
-            assembly.values(shares, np.concatenate([wanted, missing]).astype(INT), self.dtype)
-        )
+        values = WatchNan()(assembly.values(shares, wanted, self.dtype))
         if len(missing):
-            dropped = slice_along(values, 0, len(wanted), len(missing))
-            fail_unless(
-                ~any_of(el.absolute(dropped) > 0), "the pattern is whole", ValueError(_INCOMPLETE)
-            )
-        return Report(pattern, self.is_symmetric, "auto", True), slice_along(
-            values, 0, 0, len(wanted)
-        )
+            _require_none(el.absolute(slice_along(values, 0, pattern.size, len(missing))) > 0)
+        report = Report(pattern, self.is_symmetric, "auto", is_direct=True)
+        return report, slice_along(values, 0, 0, pattern.size)
 
     def _by_colours(self, report: Report, is_trusted: bool) -> Atom:
         pattern, found, recording = report.pattern, report.colouring, self.recording
@@ -178,9 +171,8 @@ class SparseJacobian:
         if not is_trusted:
             lines = pattern.transposed if probes_rows else pattern
             last = pulled if probes_rows else pushed
-            product = slice_along(
-                last, 0, last.type.estimated_size() - lines.shape[0], lines.shape[0]
-            )
+            length = lines.shape[0]
+            product = slice_along(last, 0, last.type.estimated_size() - length, length)
             _require_whole(lines, values, probe[0], product)
         return values
 
@@ -193,30 +185,22 @@ class SparseJacobian:
         for t in types:
             part = seeds[:, start : (start := start + t.estimated_size())].astype(t.dtype)
             turned = [part * (1j if t.dtype.kind == "c" else 0)] * is_complex
-            directions.append(
-                Const(
-                    np.concatenate([part, *turned]).reshape(count * (1 + is_complex), *t.shape),
-                    t.dtype,
-                )
-            )
+            both = np.concatenate([part, *turned])
+            directions.append(Const(both.reshape(len(both), *t.shape), t.dtype))
         leaves = []
         for y in apply(directions, count * (1 + is_complex)):
             parts = [slice_along(y, 0, k * count, count) for k in range(1 + is_complex)]
             whole = combined(parts)
             whole = el.conj(whole) if pulls and is_complex and y.is_complex else whole
-            leaves.append(
-                reshape(
-                    el.convert(whole, self.dtype), (count, whole.type.estimated_size() // count)
-                )
-            )
+            shape = count, whole.type.estimated_size() // count
+            leaves.append(reshape(el.convert(whole, self.dtype), shape))
         joined = Concatenate(1)(*leaves) if leaves else full([0], 0, self.dtype)
         return reshape(joined, [joined.type.estimated_size()])
 
     def _cut(self, pattern: Pattern, values: Atom, blocks: tuple[bool, bool]) -> Any:
         """For a tuple of `argnums`, a tuple of blocks."""
-        ends = np.cumsum(
-            [0, *(_size(part.types) for part in (self.recording.x.parts or {}).values())]
-        )
+        arguments = (self.recording.x.parts or {}).values()
+        ends = np.cumsum([0, *(_size(argument.types) for argument in arguments)])
         spans = [
             list(zip(ends, ends[1:])) if is_cut else [(0, n)]
             for is_cut, n in zip(blocks, self.shape)
@@ -246,5 +230,9 @@ def _require_whole(lines: Pattern, values: Atom, probe: Indices, product: Atom) 
     largest = Extremum((0,), True)(el.select(sizes < np.inf, sizes, 0))
     eps = float(np.finfo(values.dtype).eps)
     allowed = sizes * eps**0.5 + broadcast(largest * (256 * eps), sizes.shape)
-    is_off = el.absolute(product - total(terms)) > allowed
-    fail_unless(~any_of(is_off), "the pattern is whole", ValueError(_INCOMPLETE))
+    _require_none(el.absolute(product - total(terms)) > allowed)
+
+
+def _require_none(is_left_out: Atom) -> None:
+    error = ValueError("the given pattern lacks an entry where the derivative is not 0")
+    fail_unless(~any_of(is_left_out), "the pattern is whole", error)

@@ -39,7 +39,7 @@ from wengert.primitives.structure import (
 )
 from wengert.sparsity.components import Components
 from wengert.sparsity.structure import Structure
-from wengert.sparsity.terms import UNCHANGING, Terms, Unsuited, shape_of
+from wengert.sparsity.terms import SCALINGS, UNCHANGING, Terms, Unsuited, shape_of
 from wengert.transforms.dataflow import mark_dependents, mark_needed
 
 _MOST_OPERATIONS, _MOST_PIECES = 2000, 256
@@ -70,7 +70,7 @@ class Assembly:
     ) -> None:
         linear = mark_dependents(ops, set(seeds))
         needed = mark_needed(ops, set(results), effects=False)
-        tangents = [op for op in ops if not linear.isdisjoint(op.results)]
+        tangents = [op for op in ops if not linear.isdisjoint(op.inputs())]
         if len(tangents) > _MOST_OPERATIONS or any(op.blocks for op in tangents):
             raise Unsuited
         if any(x.is_complex or not x.type.is_static for x in linear & needed):
@@ -127,12 +127,10 @@ class Assembly:
         def move(target: Atom, how: Primitive, *operands: Atom) -> None:
             where = [self.terms.fixed(i) for i in operands]
             moved = how.evaluate(rows, *(i.value for i in where))
-            is_plain = is_filled_with(weights, 1)
-            self._send(
-                target,
-                moved,
-                full(target.shape, 1, weights.dtype) if is_plain else how(weights, *where),
-            )
+            if is_filled_with(weights, 1):
+                self._send(target, moved, full(target.shape, 1, weights.dtype))
+            else:
+                self._send(target, moved, how(weights, *where))
 
         def extents(like: Atom) -> list[Atom]:
             return [Const(n, INT) for n in shape_of(like)]
@@ -141,11 +139,10 @@ class Assembly:
             self._send(x, rows, weights)
             if primitive not in UNCHANGING:
                 self._send(rest[0], rows, weights if primitive is el.add else -weights)
-        elif primitive in (el.multiply, el.scale, el.divide, el.negative):
+        elif primitive in SCALINGS:
             (tangent,) = (z for z in op.operands if z in self.linear)
-            self._send(
-                tangent, rows, primitive(*(weights if z is tangent else z for z in op.operands))
-            )
+            factors = (weights if z is tangent else z for z in op.operands)
+            self._send(tangent, rows, primitive(*factors))
         elif isinstance(primitive, Reshape):
             move(x, primitive, *extents(x))
         elif isinstance(primitive, Transpose):
@@ -170,9 +167,8 @@ class Assembly:
         elif isinstance(primitive, Read):
             where = [self.terms.fixed(i) for i in rest[: x.ndim]]
             place = Accumulate(primitive.steps)
-            moved = place.evaluate(
-                np.zeros(shape_of(x), rows.dtype), rows, *(i.value for i in where)
-            )
+            blank = np.zeros(shape_of(x), rows.dtype)
+            moved = place.evaluate(blank, rows, *(i.value for i in where))
             self._send(x, moved, place(zeros_like(x), weights, *where))
         else:
             raise Unsuited
@@ -204,9 +200,8 @@ class Assembly:
             append(op)
         stack: list[Atom] = []
         sources, numbers, size = [], [], 0
-        constants = np.zeros(
-            max((int(x.max(initial=-1)) for _, x in shares), default=-1) + 2, dtype
-        )
+        last = max((int(x.max(initial=-1)) for _, x in shares), default=-1)
+        constants = np.zeros(last + 2, dtype)  # One more than the entries, for the number -1.
         for piece, (places, its_numbers) in zip(self.pieces, shares):
             if isinstance(piece.values, Const):
                 np.add.at(constants, its_numbers, piece.values.value.ravel()[places])
@@ -221,9 +216,8 @@ class Assembly:
         table, in_table = np.unique(constants[numbers[-1]], return_inverse=True)
         sources.append(in_table + size)
         whole = Concatenate(0)(*stack, Const(table))
-        return _summed(
-            whole, np.concatenate(sources), np.concatenate(numbers), wanted % len(constants)
-        )
+        wanted = wanted % len(constants)
+        return _summed(whole, np.concatenate(sources), np.concatenate(numbers), wanted)
 
 
 def _summed(values: Atom, sources: Indices, numbers: Indices, wanted: Indices) -> Atom:
@@ -241,6 +235,5 @@ def _summed(values: Atom, sources: Indices, numbers: Indices, wanted: Indices) -
 
 def _only_moves(op: Op) -> bool:
     """Whether rows should pass through, so that its terms need never be moved."""
-    return op.primitive in UNCHANGING or isinstance(
-        op.primitive, Reshape | Transpose | Concatenate | Write
-    )
+    moves = Reshape, Transpose, Concatenate, Write
+    return op.primitive in UNCHANGING or isinstance(op.primitive, moves)

@@ -5,6 +5,7 @@ The long axis then runs in vector lanes, and each component has only the terms t
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from functools import reduce
 
@@ -36,8 +37,9 @@ _CHEAP = (el.Elementwise, el.Convert, Broadcast, Reshape, Transpose, Read, Conca
 
 
 def _is_bundle(x: Atom) -> bool:
-    size = x.type.size
-    return x.ndim > 1 and bool(size) and static(x.shape[-1]) <= min(LONGEST_SPLIT, size**0.5 / 2)  # type: ignore[operator]
+    if x.ndim < 2 or not (size := x.type.size):
+        return False
+    return static(x.shape[-1]) <= min(LONGEST_SPLIT, math.sqrt(size) / 2)
 
 
 def entry_along(x: Atom, axis: int, k: int) -> Atom:
@@ -45,6 +47,10 @@ def entry_along(x: Atom, axis: int, k: int) -> Atom:
     steps = tuple(int(a != axis) for a in range(x.ndim))
     starts = (as_atom(k) if a == axis else ZERO for a in range(x.ndim))
     return Read(steps)(x, *starts, *(as_atom(n) for a, n in enumerate(x.shape) if a != axis))
+
+
+def _weighted_sum(parts: Sequence[Atom], weights: Sequence[Atom]) -> Atom:
+    return reduce(el.add, (p * broadcast(w, p.shape) for p, w in zip(parts, weights)))
 
 
 class Components:
@@ -70,20 +76,16 @@ class Components:
     def run(self, ops: Sequence[Op]) -> None:
         for op in ops:
             is_linear = not self.linear.isdisjoint(op.results)
-            if (
-                len(op.results) == 1
-                and not op.blocks
-                and all(x.type.is_static for x in op.inputs())
-            ):
+            is_simple = len(op.results) == 1 and not op.blocks
+            if is_simple and all(x.type.is_static for x in op.inputs()):
                 if _is_bundle(op.result) and (parts := self._split(op)) is not None:
                     self.parts[op.result] = parts
                     continue
                 if (found := self._joined(op, is_linear)) is not None:
                     self.env[op.result] = found
                     continue
-            if is_linear or (
-                isinstance(op.primitive, _CHEAP) and any(x in self.env for x in op.operands)
-            ):
+            is_renamed = any(x in self.env for x in op.operands)
+            if is_linear or (is_renamed and isinstance(op.primitive, _CHEAP)):
                 self.env.update((x, self.whole(x)) for x in op.inputs() if x in self.parts)
                 copy_ops([op], self.env)
 
@@ -100,11 +102,8 @@ class Components:
         if isinstance(primitive, Reshape):
             if count == 1:
                 return [reshape(self._flat(x), y.shape[:-1])]
-            return (
-                [reshape(p, y.shape[:-1]) for p in self._of(x)]
-                if x.shape[-1:] == (count,)
-                else None
-            )
+            if x.shape[-1:] == (count,):
+                return [reshape(p, y.shape[:-1]) for p in self._of(x)]
         if isinstance(primitive, Concatenate):
             if primitive.axis == last:
                 return [part for piece in op.operands for part in self._of(piece)]
@@ -127,16 +126,8 @@ class Components:
             return parts
         if isinstance(primitive, Matmul) and x.ndim == 2 and _is_bundle(x):
             rows = [entry_along(self.whole(rest[0]), 0, k) for k in range(static(x.shape[-1]))]
-            return [
-                reduce(
-                    el.add,
-                    (
-                        p * broadcast(entry_along(row, 0, j), p.shape)
-                        for p, row in zip(self._of(x), rows)
-                    ),
-                )
-                for j in range(count)
-            ]
+            columns = ([entry_along(row, 0, j) for row in rows] for j in range(count))
+            return [_weighted_sum(self._of(x), column) for column in columns]
         return None
 
     def _flat(self, x: Atom) -> Atom:
@@ -154,11 +145,8 @@ class Components:
             if isinstance(starts[-1], Const):
                 part = self._of(x)[int(starts[-1].value)]
                 return Read(primitive.steps[:-1])(part, *starts[:-1], *sizes)
-        if (
-            is_linear
-            and isinstance(primitive, RowReduction | SparseMatmul)
-            and y.shape[1:] in ((), (1,))
-        ):
+        is_vector = y.shape[1:] in ((), (1,))
+        if is_linear and is_vector and isinstance(primitive, RowReduction | SparseMatmul):
             pattern, terms = primitive.pattern, self.whole(x)
             if isinstance(primitive, SparseMatmul):
                 vector = reshape(self._flat(op.operands[1]), pattern.shape[1:])

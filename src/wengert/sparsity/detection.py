@@ -10,12 +10,13 @@ import numpy as np
 
 from wengert.backends.choice import run_once
 from wengert.errors import TraceError
-from wengert.ir import INT, ArrayType, Atom, Block, Const, Op, build, current, inline
+from wengert.ir import INT, ArrayType, Atom, Block, Const, Op, as_extent, build, current, inline
 from wengert.primitives.buffers import Concatenate, static
 from wengert.primitives.patterns import Indices, Pattern
 from wengert.primitives.structure import empty, reshape
 from wengert.sparsity import kernels
-from wengert.sparsity.graph import SHIFT, Graph
+from wengert.sparsity.graph import Graph
+from wengert.sparsity.nodes import SHIFT
 from wengert.sparsity.structure import Structure
 from wengert.transforms.dataflow import prune
 from wengert.transforms.simplify import simplify
@@ -38,7 +39,7 @@ def detect(
         return Pattern(shape, [], [])
 
     def body(first: Atom, count: Atom, room: Atom) -> list[Atom]:
-        graph = Graph(structure, [first, count, empty([room], INT)])  # type: ignore[list-item]
+        graph = Graph(structure, [first, count, empty([as_extent(room)], INT)])
         nodes = [reshape(x, [size(y)]) for x, y in zip(graph.of(ops, seeds, results), results)]
         return [*graph.state, Concatenate(0)(*nodes)]
 
@@ -65,10 +66,11 @@ def _too_large(cause: str) -> TraceError:
 
 
 def _pattern(edges: Indices, roots: Indices, nodes: int, shape: tuple[int, int]) -> Pattern:
-    edges = edges[edges & (1 << SHIFT) - 1 != 0]
+    part_bits = (1 << SHIFT) - 1
+    edges = edges[edges & part_bits != 0]
     edges.sort()
     starts = np.concatenate([[0], np.cumsum(np.bincount(edges >> SHIFT, minlength=nodes))])
-    parts = edges & (1 << SHIFT) - 1
+    parts = edges & part_bits
     uses = np.bincount(parts, minlength=nodes) + np.bincount(roots, minlength=nodes)
     shared = np.flatnonzero(uses[shape[1] + 1 :] > 1) + shape[1] + 1
     order, room = np.concatenate([shared, roots]), 8 * (len(shared) + len(roots)) + len(edges)

@@ -35,12 +35,8 @@ class Report:
 
 def of(g: Any) -> list[Report]:
     """Those of the program that `g` last ran."""
-    variants = g._captures.variants
-    return (
-        [note for note in variants[0].notes.values() if isinstance(note, Report)]
-        if variants
-        else []
-    )
+    notes = (note for variant in g._captures.variants[:1] for note in variant.notes.values())
+    return [note for note in notes if isinstance(note, Report)]
 
 
 def latest(g: Any) -> tuple[Pattern, Colouring]:

@@ -54,9 +54,8 @@ class Structure:
         ]
         uses = [op for op in walk(ops) if not op.blocks and _extents(op) & lengths]
         uses = [op for op in uses if any(y.is_inexact for y in op.results)]
-        if lengths <= {op.operands[1] for op in masks} and all(
-            _is_blind(op, lengths) for op in uses
-        ):
+        are_counts = lengths <= {op.operands[1] for op in masks}
+        if are_counts and all(_is_blind(op, lengths) for op in uses):
             for op in masks:
                 size = op.operands[0].type.size
                 if size is None:

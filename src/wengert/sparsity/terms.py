@@ -9,16 +9,17 @@ from __future__ import annotations
 import itertools
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from wengert.ir import Atom, Const, Op
+from wengert.ir import Atom, Const, Op, Primitive
 from wengert.primitives import elementwise as el
 from wengert.primitives.buffers import (
     Accumulate,
     Concatenate,
     Gather,
+    IndexedUpdate,
     Read,
     ScatterAdd,
     Update,
@@ -40,8 +41,9 @@ from wengert.sparsity.components import LONGEST_SPLIT, entry_along
 from wengert.sparsity.structure import Structure
 
 _MOST_TERMS = 40
-MOVES = (Broadcast, Reshape, Transpose, Read, Gather)
+_MOVES = (Broadcast, Reshape, Transpose, Read, Gather)
 UNCHANGING = (el.identity, el.gate)
+SCALINGS = (el.multiply, el.scale, el.divide, el.negative)
 
 
 class Term(NamedTuple):
@@ -80,11 +82,27 @@ def _merged(
     return [*terms[:best], new, *terms[best + 1 :]]
 
 
-def _added(terms: list[Term], others: Sequence[Term], sign: Any = el.add) -> list[Term]:
+def _added(terms: list[Term], others: Sequence[Term], sign: Primitive = el.add) -> list[Term]:
+    def add(new: Atom, old: Atom | None) -> Atom:
+        if old is None:
+            return new if sign is el.add else -new
+        return sign(old, new)
+
     for c, inputs in others:
-        alone = c if sign is el.add else -c
-        terms = _merged(terms, inputs, lambda old, c=c, alone=alone: sign(old, c) if old else alone)  # type: ignore[misc]
+        terms = _merged(terms, inputs, partial(add, c))
     return terms
+
+
+def _moved(op: Op, term: Term, where: Sequence[Const]) -> Term:
+    inputs = np.asarray(op.primitive.evaluate(term.inputs, *(i.value for i in where)))
+    if isinstance(fill := uniform_value(term.coefficients), Const):
+        return Term(full(op.result.shape, fill.value, term.coefficients.dtype), inputs)
+    return Term(op.primitive(term.coefficients, *where), inputs)
+
+
+def _joined(join: Concatenate, pieces: Sequence[Term]) -> Term:
+    coefficients, inputs = zip(*pieces)
+    return Term(join(*coefficients), join.evaluate(*inputs))
 
 
 class Terms:
@@ -127,32 +145,15 @@ class Terms:
             return _added(self.of(x), self.of(rest[0]), primitive)
         if primitive is el.select:
             return self._selected(x, *map(self.of, rest))
-        if primitive in (el.multiply, el.scale, el.divide, el.negative) or isinstance(
-            primitive, el.Convert
-        ):
+        if primitive in SCALINGS or isinstance(primitive, el.Convert):
             return self._scaled(op)
-        if isinstance(primitive, MOVES):
+        if isinstance(primitive, _MOVES):
             terms, where = self.of(x), list(map(self.fixed, rest))
-            values = [i.value for i in where]
-            return [
-                Term(
-                    full(op.result.shape, fill.value, c.dtype)
-                    if isinstance(fill := uniform_value(c), Const)
-                    else primitive(c, *where),
-                    np.asarray(primitive.evaluate(inputs, *values)),
-                )
-                for c, inputs in terms
-            ]
+            return [_moved(op, term, where) for term in terms]
         if isinstance(primitive, Concatenate):
             rows = itertools.zip_longest(*map(self.of, op.operands))
             filled = ([t or _nothing(piece) for t, piece in zip(row, op.operands)] for row in rows)
-            return [
-                Term(
-                    primitive(*(t.coefficients for t in row)),
-                    primitive.evaluate(*(t.inputs for t in row)),
-                )
-                for row in filled
-            ]
+            return [_joined(primitive, row) for row in filled]
         if isinstance(primitive, Update):
             return self._updated(op, primitive)
         if isinstance(primitive, Sum):
@@ -186,14 +187,14 @@ class Terms:
         x, v, *rest = op.operands
         terms, given, where = self.of(x), self.of(v), list(map(self.fixed, rest))
         values, blank = [i.value for i in where], _nothing(x)
-        is_window = isinstance(primitive, WindowUpdate)
-        add = Accumulate(primitive.steps) if is_window else ScatterAdd(primitive.axis)  # type: ignore[attr-defined]
-        if (
-            not is_window
-            and add.evaluate(blank.inputs, np.ones(shape_of(v), np.int32), *values).max(initial=0)
-            > 1
-        ):
-            raise Unsuited
+        if isinstance(primitive, WindowUpdate):
+            add: Update = Accumulate(primitive.steps)
+        else:
+            assert isinstance(primitive, IndexedUpdate)
+            add = ScatterAdd(primitive.axis)
+            hits = add.evaluate(blank.inputs, np.ones(shape_of(v), np.int32), *values)
+            if hits.max(initial=0) > 1:
+                raise Unsuited
         if not getattr(primitive, "adds", False):
             cleared, none = [], _nothing(v)
             for term in terms:
@@ -201,9 +202,8 @@ class Terms:
                 if np.array_equal(inputs, term.inputs):
                     cleared.append(term)
                 elif inputs.any():
-                    cleared.append(
-                        Term(primitive(term.coefficients, none.coefficients, *where), inputs)
-                    )
+                    coefficients = primitive(term.coefficients, none.coefficients, *where)
+                    cleared.append(Term(coefficients, inputs))
             terms = cleared
 
         def put(new: Atom, old: Atom | None) -> Atom:

@@ -16,9 +16,10 @@ def all_results(op: Op, marked: set[Atom]) -> Iterable[Var]:
 def mark_dependents(
     ops: Sequence[Op], marked: set[Atom], flow: Flow = all_results, control: bool = False
 ) -> set[Atom]:
-    """Extend `marked` forwards. With `control`, a marked condition marks all that it decides."""
+    """Extend `marked` forwards. With `control`, a marked condition marks all that it decides, and
+    a mark may start inside a block."""
     for op in ops:
-        if not any(x in marked for x in op.inputs()):
+        if not (control and op.blocks) and not any(x in marked for x in op.inputs()):
             continue
         if isinstance(op.primitive, Loop):
             (body,) = op.blocks
