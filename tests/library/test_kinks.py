@@ -64,7 +64,32 @@ DISCARDED = [
     at("logsumexp-weights", lambda x: special.logsumexp(x, b=[0, 2]), [1e4, 0], [0, 1]),
     at("not-discarded", lambda x: np.sqrt(x) ** 2, [0.0], [NAN]),
 ]
+LEVELLING_OFF = {
+    "logistic": lambda x: 1 / (1 + np.exp(x)),
+    "planck": lambda x: x**3 / np.expm1(x),
+    "soliton": lambda x: 1 / np.cosh(x) ** 2,
+    "titration": lambda x: (1 + 10**x) ** -2,
+    "gumbel": lambda x: np.exp(-np.exp(x)),
+}
 test_rule = rule_test(KINKS + DISCARDED)
+
+
+@pytest.mark.parametrize("name", LEVELLING_OFF)
+def test_a_function_is_flat_where_its_exponential_overflows(name):
+    f, x = LEVELLING_OFF[name], np.float64(800)
+    assert wg.grad(f)(x) == wg.derivative(f)(x) == wg.hessian(f)(x) == 0
+
+
+def test_a_pole_is_no_overflow():
+    assert np.isnan(wg.grad(lambda x: 1 / (np.exp(x) + 1 / x))(np.float64(0)))
+
+
+@pytest.mark.parametrize("x", [np.float32(60), np.float64(400)])
+def test_the_logarithm_of_a_tiny_logistic_keeps_its_slope(x):
+    def f(x):
+        return np.log(1 / (1 + np.exp(x)))
+
+    assert [wg.grad(f)(x), wg.derivative(f)(x)] == pytest.approx([-1, -1])
 
 
 @pytest.mark.parametrize(

@@ -147,3 +147,26 @@ def test_threads():
     prepared, k = wg.prepare(wg.grad(f), 1.0), np.linspace(0.5, 5, 16)
     with ThreadPoolExecutor(4) as pool:
         np.testing.assert_allclose(list(pool.map(prepared, k.tolist())), -np.exp(-k), rtol=1e-5)
+
+
+def largest_in_a_loop(roots):
+    largest = -np.inf
+    for z in roots:
+        if np.isreal(z) and z.real > largest:
+            largest = z.real
+    return largest
+
+
+@pytest.mark.parametrize(
+    "largest",
+    [
+        lambda roots: max(roots[np.isreal(roots)].real),
+        lambda roots: np.max(roots[(abs(roots.imag) < 1e-9) & (roots > 0)]).real,
+        largest_in_a_loop,
+    ],
+)
+def test_a_callback_picks_among_roots_that_are_real_only_sometimes(largest):
+    def constant_term(p):  # 2 is a root of z³ - p z - t where t = 8 - 2 p.
+        return brentq(lambda t: largest(np.roots([1, 0, -p, -t])) - 2, 0.1, 20)
+
+    assert wg.value_and_grad(constant_term)(1.0) == pytest.approx((6, -2))

@@ -15,6 +15,8 @@ from wengert.transforms.simplify import simplify
 if TYPE_CHECKING:
     from wengert.capture.session import Session
 
+VARIES = "it needs a value that differs from trip to trip"
+
 
 class NeedsPlaceholder(BaseException):
     """Python needs the value of a direction that a rule is being traced on, and it has none."""
@@ -26,7 +28,7 @@ class Values:
         self.known: dict[Atom, Any] = {}
         self.done = 0  # The effects of this many operations of the root scope have happened.
 
-    def of(self, x: Atom, reason: str = "it needs a value that differs from trip to trip") -> Any:
+    def of(self, x: Atom, reason: str = VARIES) -> Any:
         if isinstance(x, Const):
             return x.value
         assert isinstance(x, Var)

@@ -18,7 +18,7 @@ from wengert.capture.builtins import handles, handles_each, replace_with_python
 from wengert.capture.bytecode import MISSING
 from wengert.capture.comparisons import Compared, decided
 from wengert.capture.iteration import ENDLESS, Cursor, Map, Range, Zip, grid, length_and_items
-from wengert.ir import Const
+from wengert.ir import Const, Var
 from wengert.library.operands import as_array, dynamic_atom, extent_value
 from wengert.library.values import Array, Scalar, concrete
 from wengert.primitives import elementwise as el
@@ -127,14 +127,19 @@ def _extreme(
     largest, items = function is max, args[0] if len(args) == 1 else args
     if not (key is None and isinstance(items, Array) and items.ndim == 1):
         items = objects.as_list(ev, items)
-    if len(items) == 0:
+    count = items.extents[0] if isinstance(items, Array) else len(items)
+    if isinstance(count, Var) and (
+        default is not MISSING or not ev.holds(count > 0, "it has items")
+    ):
+        count = len(items)
+    if count == 0:
         return function([]) if default is MISSING else default
     form = _real_form(ev, items) if key is None else None
     if form is None or form.type is None:
         keys = items if key is None else [ev.call(key, [x]) for x in items]
         return ev.call(prelude.best, [items, keys, largest])
     # Python skips a NaN unless it comes first.
-    if len(items) == 2:
+    if count == 2:
         a, b = map(form.atom, items)
         chosen = (el.maximum if largest else el.minimum)(a, b)
         return form.leaf(el.select(el.isnan(b), a, chosen) if a.is_inexact else chosen)

@@ -7,6 +7,7 @@ import numpy as np
 
 from wengert.library.operands import as_array, atom, inexact_dtype
 from wengert.library.registry import RULES, implements
+from wengert.library.spectral.real_or_complex import real_if_all_are
 from wengert.library.tracer import Unsupported, tracer
 from wengert.library.trimming import (
     has_derivative,
@@ -123,8 +124,10 @@ def roots(p: Any) -> Any:
     if len(p) > 1:
         below = np.eye(len(p) - 2, len(p) - 1, dtype=p.dtype)
         found = np.linalg.eigvals(np.concatenate([-p[None, 1:] / p[0], below]))
-        if _EIGENVALUES_ARE_COMPLEX and p.dtype.kind == "f" and not np.any(found.imag):
-            found = found.real
+        if _EIGENVALUES_ARE_COMPLEX and p.dtype.kind == "f":
+            (found,) = real_if_all_are(found.atom, found.atom)
+    if not vanishing:
+        return found
     if vanishing > 1:  # A multiple root has no derivative.
         small = np.pad(lowest(small, 1), (0, vanishing - 1), "edge")
     small = small if found.dtype.kind == "c" else small.real

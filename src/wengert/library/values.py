@@ -125,6 +125,8 @@ class Traced:
 
 def attribute_of(x: Traced, name: str) -> Any:
     """An attribute of NumPy's or Python's own class: a rule's result, or a bound method."""
+    if name in ("real", "imag"):  # Every number has these, and asking its type may take a guard.
+        return ATTRIBUTES[name](x)
     found = None if name.startswith("__array") else getattr(x.python_type, name, None)
     if found is None:
         kind = x.python_type

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-from wengert.ir import BOOL, ArrayType, Atom, Const, Cotangents, Op, Primitive
+from wengert.ir import BOOL, ArrayType, Atom, Const, Cotangents, Op, Primitive, Var
 from wengert.primitives.structure import (
     broadcast,
     full,
@@ -181,7 +181,10 @@ class _Divide(_LinearInFirst):
             assert da is not None
             return da / b
         # Not -a db / b², which overflows long before the quotient does.
-        slope = db * (op.result / b)
+        if _is_exponential(b, _DEPTH):  # Then db is as large as b, and y / b would underflow.
+            slope = unless_overflowed(db / b * op.result, b, op.result)
+        else:
+            slope = db * (op.result / b)
         return gate(-slope, a) if da is None else da / b - slope
 
 
@@ -274,6 +277,46 @@ def real_part(x: Atom) -> Atom:
 
 def conjugate(x: Atom) -> Atom:
     return conj(x) if x.is_complex else x
+
+
+def unless_overflowed(t: Atom, x: Atom, y: Atom) -> Atom:
+    """The tangent of a function `y` that may vanish as `x` grows, such as `1 / x` or `exp(x)`.
+
+    Where `x` is infinite only since an exponential has overflowed, as in `1 + exp(z)`, the function
+    is constant nearby. At a pole, as in `1 + 1 / z`, it is not, and `0 * inf` must stay NaN.
+    """
+    if x.is_complex or not _is_exponential(x, _DEPTH):
+        return t
+    return gate(t, convert(~(equal(y, 0) & isinf(x) & _is_regular(x, _DEPTH)), t.dtype))
+
+
+_DEPTH = 4  # How far back to look for an exponential.
+_EXPONENTIALS = ("exp", "exp2", "expm1", "cosh", "sinh", "power")
+_POLYNOMIALS = ("add", "subtract", "negative", "multiply")
+
+
+def _growth(x: Atom, depth: int) -> Op | None:
+    op = x.op if isinstance(x, Var) and depth else None
+    return op if op and op.primitive.name in _EXPONENTIALS + _POLYNOMIALS else None
+
+
+def _is_exponential(x: Atom, depth: int) -> bool:
+    if (op := _growth(x, depth)) is None:
+        return False
+    last = op.operands[-1]
+    if op.primitive.name in _EXPONENTIALS and not isinstance(uniform_value(last) or last, Const):
+        return True
+    return any(_is_exponential(y, depth - 1) for y in op.operands)
+
+
+def _is_regular(x: Atom, depth: int) -> Atom:
+    """Where `x` would be finite in exact arithmetic."""
+    if (op := _growth(x, depth)) is None or not _is_exponential(x, depth):
+        return isfinite(x)
+    flags = [_is_regular(y, depth - 1) for y in op.operands]
+    if op.primitive.name == "power":
+        flags.append(not_equal(op.operands[0], 0))
+    return reduce(bitwise_and, flags)
 
 
 def _same(x: Any) -> Any:

@@ -22,6 +22,7 @@ from wengert.primitives.elementwise import (
     make_complex,
     real,
     select,
+    unless_overflowed,
 )
 from wengert.primitives.structure import full, is_filled_with, uniform_value
 
@@ -64,7 +65,8 @@ class _Power(Elementwise):
 
 def _power_base(t: Atom, y: Atom, x: Atom, p: Atom) -> Atom:
     # x**0 is constant even at x = 0, where p x**(p-1) would be 0 * inf.
-    return t * (p * power(x, select(equal(p, 0) & equal(x, 0), 1, p - 1)))
+    slope = p * power(x, select(equal(p, 0) & equal(x, 0), 1, p - 1))
+    return unless_overflowed(t * slope, x, y)
 
 
 def _power_exponent(t: Atom, y: Atom, x: Atom, p: Atom) -> Atom:
@@ -166,7 +168,7 @@ hypot = _numpy(
     np.hypot, lambda t, y, a, b: _over_length(t, y, a), lambda t, y, a, b: _over_length(t, y, b)
 )
 
-exp = _numpy(np.exp, lambda t, y, x: t * y)
+exp = _numpy(np.exp, lambda t, y, x: unless_overflowed(t * y, x, y))
 exp2 = _numpy(np.exp2, lambda t, y, x: t * (y * math.log(2)))
 expm1 = _numpy(np.expm1, lambda t, y, x: t * exp(x))
 log = _numpy(np.log, lambda t, y, x: t / x)

@@ -11,6 +11,7 @@ import numpy as np
 
 from wengert.capture import conversions
 from wengert.capture.evaluator import Evaluator
+from wengert.capture.lazy import VARIES
 from wengert.capture.regions import CannotStage, Site
 from wengert.errors import TraceError
 from wengert.ir import (
@@ -47,6 +48,7 @@ class Argument(NamedTuple):
 
 
 FLOAT = Argument(NUMBER, is_python=True)
+_NEEDS_VALUE = "the length of a list, a type or some other Python object depends on its argument"
 
 
 @dataclass(frozen=True)
@@ -164,7 +166,8 @@ def _traced(
     except CannotStage as signal:
         if signal.region is not region:
             raise
-        raise Unsupported(f"its callback cannot be traced: {signal.reason}") from None
+        reason = _NEEDS_VALUE if signal.reason == VARIES else signal.reason
+        raise Unsupported(f"its callback cannot be traced: {reason}") from None
     except Exception as error:  # If a real call raises it too, SciPy will show that.
         problem = error.problem if isinstance(error, TraceError) else error
         raise Unsupported(f"its callback cannot be traced: {problem}") from None

@@ -19,6 +19,7 @@ from wengert.solvers.results import zeros
 from wengert.solvers.roots import zero_of
 
 optimize: Any = scipy.optimize  # Its type stubs cannot follow arguments that are passed on by name.
+_STEP = np.finfo(float).eps ** 0.5
 _QUASI_NEWTON = (
     "anderson", "broyden1", "broyden2", "diagbroyden", "excitingmixing", "linearmixing",
     "newton_krylov",
@@ -88,11 +89,11 @@ def _quasi_newton(call: Call) -> Any:
 
 
 @interpreted(optimize.approx_fprime)
-def _approx_fprime(xk: Any, f: Any, epsilon: Any = np.finfo(float).eps ** 0.5, *args: Any) -> Any:
+def _approx_fprime(xk: Any, f: Any, epsilon: Any = _STEP, *args: Any) -> Any:
     """Differences are a formula like any other. A step that rounds to 0 is made relative."""
     x = np.atleast_1d(np.asarray(xk, float))
     value = np.atleast_1d(f(x.copy(), *args))
-    relative = np.finfo(float).eps ** 0.5 * np.where(x < 0, -1, 1) * np.maximum(1, abs(x))
+    relative = _STEP * np.where(x < 0, -1, 1) * np.maximum(1, abs(x))
     ahead = x + np.where((x + epsilon) - x == 0, relative, epsilon)
     rows = np.zeros((len(x), len(value)), np.result_type(value, x))
     for k in range(len(x)):
