@@ -1,11 +1,10 @@
 """The engines under test, each with the array library that its functions are written in."""
 
-import importlib
-import os
 from typing import Any, NamedTuple
 
 import numpy as np
 import pytest
+from frameworks import framework
 
 LIBRARIES = {
     "wengert": "numpy",
@@ -14,12 +13,6 @@ LIBRARIES = {
     "jax": "jax.numpy",
     "torch": "torch",
 }
-
-
-def framework(name):
-    """The module. If it is missing the test skips, except where CI has promised to install it."""
-    is_required = os.environ.get("WENGERT_REQUIRE_FRAMEWORKS")
-    return importlib.import_module(name) if is_required else pytest.importorskip(name)
 
 
 class Engine(NamedTuple):

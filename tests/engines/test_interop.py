@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from engine_cases import framework
+from frameworks import framework
 from numpy.testing import assert_allclose, assert_array_equal
 
 import wengert as wg
