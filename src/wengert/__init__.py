@@ -38,6 +38,17 @@ if typing.TYPE_CHECKING:
     from wengert import interop as interop
     from wengert import optimize as optimize
     from wengert import sparse as sparse
+    from wengert.eager.functions import cat as cat
+    from wengert.eager.functions import concat as concat
+    from wengert.eager.functions import einsum as einsum
+    from wengert.eager.functions import from_dlpack as from_dlpack
+    from wengert.eager.functions import from_numpy as from_numpy
+    from wengert.eager.functions import stack as stack
+    from wengert.eager.functions import tensor as tensor
+    from wengert.eager.modes import enable_grad as enable_grad
+    from wengert.eager.modes import is_grad_enabled as is_grad_enabled
+    from wengert.eager.modes import no_grad as no_grad
+    from wengert.eager.tensor import Tensor as Tensor
 
 __version__ = "0.1.0"
 
@@ -80,7 +91,25 @@ __all__ = [
 ]
 
 
+# Most programs need none of what these import.
+_MODULES = ("data", "distributed", "interop", "nn", "optim", "optimize", "sparse")
+_LATE = {
+    "eager.functions": ("cat", "concat", "einsum", "from_dlpack", "from_numpy", "stack", "tensor"),
+    "eager.modes": ("enable_grad", "is_grad_enabled", "no_grad"),
+    "eager.tensor": ("Tensor",),
+}
+__all__ += [name for names in _LATE.values() for name in names]
+
+
 def __getattr__(name: str) -> object:
-    if name in ("interop", "optimize", "sparse"):  # Most programs need none of what these import.
+    if name in _MODULES:
         return importlib.import_module(f"{__name__}.{name}")
+    for module, names in _LATE.items():
+        if name in names:
+            globals()[name] = getattr(importlib.import_module(f"{__name__}.{module}"), name)
+            return globals()[name]
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__, *_MODULES})

@@ -1,6 +1,8 @@
 """The errors and warnings that users see."""
 
 import linecache
+import sys
+from types import FrameType
 from typing import Any, NamedTuple
 
 
@@ -23,6 +25,19 @@ class Location(NamedTuple):
         """The line as a traceback shows it."""
         heading = f'  File "{self.file}", line {self.line}, in {self.function}'
         return f"{heading}\n    {self.source}" if self.source else heading
+
+
+def callers_location() -> Location | None:
+    """The innermost line that is running outside wengert, NumPy and SciPy."""
+    frame: FrameType | None = sys._getframe(1)
+    while frame is not None:
+        if str(frame.f_globals.get("__name__")).partition(".")[0] not in _LIBRARIES:
+            return Location(frame.f_code.co_filename, frame.f_lineno, frame.f_code.co_name)
+        frame = frame.f_back
+    return None
+
+
+_LIBRARIES = ("wengert", "numpy", "scipy")
 
 
 class TraceError(TypeError):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import collections
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -57,19 +57,41 @@ def for_math(ev: Evaluator, function: Any, x: Any) -> Any:
 
 def overridden(ev: Evaluator, function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
     """The result of an argument's `__array_ufunc__` or `__array_function__`, or NotImplemented."""
-    is_ufunc = isinstance(function, np.ufunc)
-    if not is_ufunc and type(function) is not type(np.sum):
-        return NotImplemented
-    for x in args:
+    if isinstance(function, np.ufunc):
+        return _ufunc_overridden(ev, function, "__call__", args, kwargs)
+    if getattr(function, "__objclass__", None) is np.ufunc and args:  # `np.add.reduce`
+        return _ufunc_overridden(ev, args[0], function.__name__, args[1:], kwargs)
+    if type(function) is type(np.sum):
+        for x in _objects_among(ev, [*args, *kwargs.values()]):
+            if method := attributes.special(ev, x, "__array_function__"):
+                named = ev.heap.born(dict(kwargs))
+                return ev.call(method, [function, (type(x),), tuple(args), named])
+    return NotImplemented
+
+
+def _ufunc_overridden(
+    ev: Evaluator, ufunc: np.ufunc, name: str, args: Sequence[Any], kwargs: dict[str, Any]
+) -> Any:
+    out = kwargs.get("out")
+    outs = () if out is None else out if isinstance(out, tuple) else (out,)
+    for x in (*args, *outs):
         if isinstance(x, _SIMPLE):
             continue
-        if is_ufunc and not kwargs and (family := family_of(kinds.type_of(x))):
-            return family.ufunc(function, *args)
-        if is_ufunc and (method := attributes.special(ev, x, "__array_ufunc__")):
-            return ev.call(method, [function, "__call__", *args], kwargs)
-        if not is_ufunc and (method := attributes.special(ev, x, "__array_function__")):
-            return ev.call(method, [function, (type(x),), tuple(args), ev.heap.born(dict(kwargs))])
+        if name == "__call__" and not kwargs and (family := family_of(kinds.type_of(x))):
+            if not any(hasattr(type(y), "__before_sparse__") for y in args):
+                return family.ufunc(ufunc, *args)
+        if method := attributes.special(ev, x, "__array_ufunc__"):
+            return ev.call(method, [ufunc, name, *args], kwargs | ({"out": outs} if outs else {}))
     return NotImplemented
+
+
+def _objects_among(ev: Evaluator, values: Iterable[Any], depth: int = 0) -> Iterator[Any]:
+    """Those in a sequence count too, as `np.concatenate` and `np.block` have it."""
+    for x in values:
+        if type(x) in (list, tuple) and depth < 2:
+            yield from _objects_among(ev, ev.heap.contents(x), depth + 1)
+        elif not isinstance(x, _SIMPLE):
+            yield x
 
 
 def numpy_operator(ev: Evaluator, function: Any, first: Any, second: Any) -> Any:
@@ -85,7 +107,8 @@ def numpy_operator(ev: Evaluator, function: Any, first: Any, second: Any) -> Any
         if attributes.lookup(ev, type(second), "__rmul__") is not MISSING:
             return NotImplemented
     if override is not MISSING:
-        return ev.call(ufunc, [first, second])
+        writes = function in IN_PLACE and isinstance(first, Array)
+        return ev.call(ufunc, [first, second], {"out": first} if writes else {})
     if attributes.lookup(ev, type(second), "__array_priority__") is not MISSING:
         return NotImplemented
     converted = for_numpy(ev, second)

@@ -236,8 +236,10 @@ class Captures:
         program = simplify(Block(heap.inputs.params, evaluator.root.ops, exporter.atoms))
         verify(program)
         is_reusable = raises is None and not evaluator.has_escaped
-        # Another program for the same keywords is compiled once it has proved hot.
-        is_main = is_reusable and all(v.keywords != kwargs.keys() for v in self.variants)
+        # Another program for the same keywords is compiled once it has proved hot. But if the
+        # first has set up some state, as an optimiser's first step does, the second will last.
+        alike = [v for v in self.variants if v.keywords == kwargs.keys()]
+        is_main = is_reusable and (not alike or (len(alike) == 1 and alike[0].writes))
         executable = Executable(
             program, self.backend if is_main or self.backend == "numpy" else "auto"
         )

@@ -22,15 +22,18 @@ def parts_of(value: Any) -> dict[Any, Any] | None:
         return dict[Any, Any](enumerate(value)) | attributes
     if kind in (list, dict):
         parts = dict(enumerate(value)) if kind is list else dict(value)
-    elif kind is types.SimpleNamespace or (
-        (kinds.is_users(kind) or kinds.is_numerical(kind) or family_of(kind))
-        and kinds.compiled_base(kind) is object
-    ):
+    elif kind is types.SimpleNamespace or (_is_data(kind) and kinds.compiled_base(kind) is object):
         parts = {slot: raw_get(value, slot) for slot in slots_of(value)}
         parts |= getattr(value, "__dict__", {})
     else:
         return None
     return parts if len(parts) <= _MOST_PARTS else None
+
+
+def _is_data(kind: type) -> bool:
+    """Of wengert's own classes, only those with `__record__` are not the evaluator's machinery."""
+    is_marked = hasattr(kind, "__record__")
+    return bool(is_marked or kinds.is_users(kind) or kinds.is_numerical(kind) or family_of(kind))
 
 
 def assemble(kind: type, parts: dict[Any, Any]) -> Any:

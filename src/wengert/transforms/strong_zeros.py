@@ -30,9 +30,28 @@ _MASK = np.dtype(np.complex64)
 def with_strong_zeros(ops: Sequence[Op], seeds: Sequence[Atom]) -> list[Op]:
     """`ops`, which are linear in `seeds`, with the same results except for needless NaNs."""
     with Scope() as scope:
-        masks = {s: _mask(full(s.shape, True, BOOL), el.not_equal(s, 0)) for s in seeds}
-        _Masks(mark_dependents(ops, set(seeds)), masks).run(ops)
-    return scope.ops
+        masks = {s: seed_mask(s) for s in seeds}
+    return [*scope.ops, *with_masks(ops, masks, ())[0]]
+
+
+def with_masks(
+    ops: Sequence[Op], masks: dict[Atom, Atom], results: Sequence[Atom]
+) -> tuple[list[Op], list[Atom]]:
+    """The same for one piece of a linear program, and the masks of its results. Masks add up."""
+    carried = _Masks(mark_dependents(ops, set(masks)), masks)
+    with Scope() as scope:
+        carried.run(ops)
+        found = list(map(carried.or_zero, results))
+    return scope.ops, found
+
+
+def seed_mask(seed: Atom) -> Atom:
+    return _mask(full(seed.shape, True, BOOL), el.not_equal(seed, 0))
+
+
+def no_mask(x: Atom) -> Atom:
+    """That of a value which is discarded whole."""
+    return full(x.shape, 0, _MASK)
 
 
 def _count(flags: Atom) -> Atom:
