@@ -251,7 +251,7 @@ class Parabola:
         self.centre = centre
 
     def __call__(self, t):
-        return (t - self.centre) ** 2
+        return (t[0] - self.centre) ** 2
 
 
 def through_a_thread(x):
@@ -287,8 +287,8 @@ DOUBLE = ctypes.CFUNCTYPE(ctypes.c_double, ctypes.c_double)(lambda t: 2 * t)
         lambda x: x.view(np.int64).view(np.float64).sum(),
         lambda x: struct.unpack("d", struct.pack("d", x[0]))[0],
         lambda x: float(f"{x[0]}"),
-        lambda x: scipy.optimize.golden(lambda t: (t - x[0]) ** 2),
-        lambda x: scipy.optimize.golden(Parabola(x[0])),
+        lambda x: scipy.optimize.direct(lambda t: (t[0] - x[0]) ** 2, [(0, 9)], maxiter=2).fun,
+        lambda x: scipy.optimize.direct(Parabola(x[0]), [(0, 9)], maxiter=2).fun,
         through_a_thread,
         through_a_pool,
         through_a_queue,

@@ -350,7 +350,7 @@ def spline_at_the_input(x):
 
 @refused
 def callback_from_compiled_code(x):
-    return scipy.ndimage.generic_filter(KNOTS, lambda window: window.sum() * x[0], 3)
+    return scipy.ndimage.geometric_transform(KNOTS, lambda at: (at[0] * x[0] / 9,))
 
 
 @case.each()

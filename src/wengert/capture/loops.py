@@ -49,6 +49,11 @@ _MOST_PASSES = 10
 _SAMPLED_TRIPS = 100
 
 
+def _note_unrolled(evaluator: Evaluator, frame: Frame, site: Site, reason: str) -> None:
+    if frame.is_users:  # A library's loops over its arguments would only hide the user's own.
+        evaluator.notes.setdefault(site, f"unrolled: {reason}")
+
+
 def try_for(
     evaluator: Evaluator, frame: Frame, header: int, iterator: Any, leave: Callable[[], None]
 ) -> bool:
@@ -60,8 +65,8 @@ def try_for(
         return False
     cursors = iterator.cursors() if isinstance(iterator, Iteration) else None
     if cursors is None:
-        evaluator.notes.setdefault(
-            site, "unrolled: it does not run over a range, an array or many numbers"
+        _note_unrolled(
+            evaluator, frame, site, "it does not run over a range, an array or many numbers"
         )
         return False
     trips = reduce(
@@ -69,7 +74,7 @@ def try_for(
     )
     is_uneven = getattr(iterator, "strict", False) and len({c.remaining for c in cursors}) > 1
     if is_uneven or (isinstance(trips, int) and trips <= MOST_UNROLLED_TRIPS):
-        evaluator.notes.setdefault(site, f"unrolled: it has at most {MOST_UNROLLED_TRIPS} trips")
+        _note_unrolled(evaluator, frame, site, f"it has at most {MOST_UNROLLED_TRIPS} trips")
         return False
     for cursor in cursors:
         cursor.advancing(cursor)

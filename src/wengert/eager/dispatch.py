@@ -76,7 +76,7 @@ class Dispatch(Shapes):
         if not kwargs and ufunc.nout == 1:
             if isinstance(inputs[0], np.generic) and ufunc in _ARITHMETIC:
                 inputs = (inputs[0].item(), *inputs[1:])  # As in `np.sqrt(2) * t`.
-            if all([isinstance(x, Core | float | int) or type(x) is np.ndarray for x in inputs]):
+            if all(isinstance(x, Core | float | int) or type(x) is np.ndarray for x in inputs):
                 return apply(ufunc, *inputs)
         return _with_out(ufunc, inputs, kwargs)
 

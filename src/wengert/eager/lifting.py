@@ -1,4 +1,4 @@
-"""Tensors that an `nn.Function` finds for itself, such as the parameters of a network that it calls.
+"""Tensors that an `nn.Function` finds for itself, such as the parameters of a network.
 
 They are known only once the function has been traced, and then become further operands.
 """

@@ -39,7 +39,7 @@ def mapped(change: Callable[[Any], Any], value: Any) -> Any:
     else:
         return change(value)
     changed = [mapped(change, part) for part in parts]
-    if all([new is old for new, old in zip(changed, parts)]):
+    if all(new is old for new, old in zip(changed, parts)):
         return value
     if isinstance(value, tuple | list):
         return type(value)(*changed) if hasattr(value, "_fields") else type(value)(changed)

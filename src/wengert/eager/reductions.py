@@ -80,7 +80,7 @@ def _extremum(whole: Function, pairwise: Function, find: Function) -> Function:
         axis: Any = None,
         keepdims: bool = False,
     ) -> Any:
-        """Of all the entries; with another tensor, of each pair; along an axis, with its indices."""
+        """Of all the entries; of each pair, with another tensor; or along an axis, and where."""
         if isinstance(dim, Core):
             return apply(pairwise, self, dim)
         options = _axes(dim, keepdim, axis, keepdims)

@@ -27,7 +27,7 @@ def _converted(x: Any, dtype: DTypeLike) -> Any:
 
 
 def _is_sparse_product() -> bool:
-    """Whether `__array__` was called by `A @ x`, which SciPy offers to `x` only if it is no array."""
+    """Whether `A @ x` has called `__array__`. SciPy leaves it to `x` only if that is no array."""
     caller = sys._getframe(2)
     is_scipy = str(caller.f_globals.get("__name__")).startswith("scipy.sparse._")
     return is_scipy and caller.f_code.co_name == "_matmul_dispatch"
@@ -123,7 +123,7 @@ class Values(Core):
     # Out of the graph.
 
     def numpy(self, *, force: builtins.bool = False) -> NDArray[Any]:
-        """An array over the tensor's own memory. `backward` does not follow what is done with it."""
+        """An array over the tensor's own memory. `backward` does not follow its uses."""
         now = state()
         if now.is_lifting and self._requires_grad():
             return self._value(now)  # type: ignore[no-any-return]

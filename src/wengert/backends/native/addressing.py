@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from wengert.backends.native.code import Function, Value, llvm_type, mangled
+from wengert.backends.native.processor import processor
 from wengert.ir import BOOL
 from wengert.primitives.elementwise import real_dtype
 
@@ -71,11 +72,19 @@ class Lanes(NamedTuple):
     width: int = 1
     all_if: Value | None = None  # A scalar condition on all lanes together.
     each_if: Value | None = None
+    count: int | None = None  # Set if `each_if` picks just this many lanes, from the first.
+
+    def first(self, count: Size) -> Lanes:
+        chosen = self.where(self.code.lane_numbers(self.width) < count)
+        return (
+            chosen._replace(count=count) if isinstance(count, int) and not self.each_if else chosen
+        )
 
     def where(self, condition: Value) -> Lanes:
         if condition.width == 1:
             return self._replace(all_if=condition & self.all_if if self.all_if else condition)
-        return self._replace(each_if=condition & self.each_if if self.each_if else condition)
+        each_if = condition & self.each_if if self.each_if else condition
+        return self._replace(each_if=each_if, count=None)
 
     def mask(self) -> Value | None:
         if self.all_if and self.each_if:
@@ -112,6 +121,27 @@ def _parts(index: Index, lanes: Lanes) -> tuple[Index, Index]:
     return doubled, doubled.plus(Index(offset=1))
 
 
+def _pieces(lanes: Lanes) -> list[tuple[int, int]]:
+    """The starts and widths of plain accesses that do for a masked one, where those are slow."""
+    if lanes.count is None or lanes.all_if or processor().has_avx512:
+        return []
+    widths = [1 << k for k in reversed(range(lanes.count.bit_length())) if lanes.count >> k & 1]
+    return [(sum(widths[:k]), width) for k, width in enumerate(widths)]
+
+
+def _hidden(mask: Value) -> Value:
+    """A mask that LLVM cannot fold.
+
+    With AVX2 it splits a wide access in two. If half of the mask then becomes a constant, LLVM 22
+    can take false lanes for true ones, and so load the wrong values.
+    """
+    if not processor().is_x86 or processor().has_avx512:
+        return mask
+    code = mask.code
+    code.module.parts["unknown"] = "@unknown = internal externally_initialized global i8 0"
+    return mask ^ code.pure("load i8, ptr @unknown, !invariant.load !{}", _BYTE).differs(0)
+
+
 def load(pointer: str, dtype: np.dtype[Any], index: Index, lanes: Lanes) -> Number:
     """Lanes that are masked off read nothing, and give an arbitrary finite value."""
     if dtype.kind == "c":
@@ -130,6 +160,12 @@ def _load(pointer: str, dtype: np.dtype[Any], index: Index, lanes: Lanes) -> Val
         return Value(code, code.assign(f"load {llvm_type(dtype)}, ptr {address}"), dtype)
     vector, name = llvm_type(dtype, lanes.width), mangled(dtype, lanes.width)
     mask = lanes.mask()
+    if index.stride == 1 and not index.is_scattered and (pieces := _pieces(lanes)):
+        whole = Value(code, "zeroinitializer", dtype, lanes.width)
+        for start, width in pieces:
+            at = Index(index.base, index.offset + start, int(width > 1))
+            whole = whole.with_lanes(start, _load(pointer, dtype, at, Lanes(code, width)))
+        return whole
     if index.stride == 1 and not index.is_scattered:
         source = f"ptr {element_address(code, pointer, dtype, index.first(code))}"
         if mask is None:
@@ -145,7 +181,8 @@ def _load(pointer: str, dtype: np.dtype[Any], index: Index, lanes: Lanes) -> Val
     else:
         source = _pointers(pointer, dtype, index, lanes)
         intrinsic = f"llvm.masked.gather.{name}.v{lanes.width}p0"
-    text = code.invoke(intrinsic, vector, source, f"i32 {align}", mask, f"{vector} zeroinitializer")
+    zeros = f"{vector} zeroinitializer"
+    text = code.invoke(intrinsic, vector, source, f"i32 {align}", _hidden(mask), zeros)
     return Value(code, text, dtype, lanes.width)
 
 
@@ -158,6 +195,11 @@ def store(pointer: str, index: Index, number: Number, lanes: Lanes) -> None:
     value = (number.to(_BYTE) if number.dtype == BOOL else number).spread(lanes.width)
     code, dtype, mask = lanes.code, value.dtype, lanes.mask()
     name, align = mangled(dtype, lanes.width), dtype.itemsize
+    if index.stride == 1 and not index.is_scattered and (pieces := _pieces(lanes)):
+        for start, width in pieces:
+            at = Index(index.base, index.offset + start, int(width > 1))
+            store(pointer, at, value.lanes(start, width), Lanes(code, width))
+        return
     if lanes.width == 1 or (index.stride == 1 and not index.is_scattered):
         target = f"ptr {element_address(code, pointer, dtype, index.first(code))}"
         if mask is None:
@@ -167,7 +209,7 @@ def store(pointer: str, index: Index, number: Number, lanes: Lanes) -> None:
     else:
         target = _pointers(pointer, dtype, Index(index.value(lanes).spread(lanes.width)), lanes)
         intrinsic = f"llvm.masked.scatter.{name}.v{lanes.width}p0"
-    mask = mask or code.constant(True, BOOL).spread(lanes.width)
+    mask = _hidden(mask) if mask else code.constant(True, BOOL).spread(lanes.width)
     code.invoke(intrinsic, "void", value, target, f"i32 {align}", mask)
 
 

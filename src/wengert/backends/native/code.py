@@ -138,6 +138,19 @@ class Value:
             return scalar
         return self.code.pure(f"insertelement {self}, {scalar}, i32 {k}", self.dtype, self.width)
 
+    def lanes(self, start: int, width: int) -> Value:
+        if width == 1:
+            return self.lane(start)
+        name = f"llvm.vector.extract.{mangled(self.dtype, width)}.{mangled(self.dtype, self.width)}"
+        return self.code.call(name, self.dtype, width, self, self.code.constant(start))
+
+    def with_lanes(self, start: int, part: Value) -> Value:
+        if part.width == 1:
+            return self.with_lane(start, part)
+        types = (mangled(self.dtype, width) for width in (self.width, part.width))
+        name, at = f"llvm.vector.insert.{'.'.join(types)}", self.code.constant(start)
+        return self.code.call(name, self.dtype, self.width, self, part, at)
+
     def any(self) -> Value:
         if self.width == 1:
             return self

@@ -9,6 +9,7 @@ from typing import Any
 import llvmlite.binding as llvm
 
 from wengert.backends.native.code import Module
+from wengert.backends.native.processor import processor
 
 _lock = threading.RLock()
 _numbers = itertools.count()
@@ -18,18 +19,12 @@ def _target_machine() -> Any:
     llvm.initialize_native_target()
     llvm.initialize_native_asmprinter()
     return llvm.Target.from_triple(llvm.get_process_triple()).create_target_machine(
-        cpu=llvm.get_host_cpu_name(),
-        features=llvm.get_host_cpu_features().flatten(),
+        cpu=processor().name,
+        features=processor().features,
         opt=2,
         reloc="pic",
         codemodel="small",
     )
-
-
-@cache
-def register_bytes() -> int:
-    """The width of this processor's vectors."""
-    return 64 if llvm.get_host_cpu_features().get("avx512f") else 32
 
 
 @cache

@@ -3,12 +3,13 @@
 import math
 from collections.abc import Callable
 
-from wengert.backends.native import blas, jit
+from wengert.backends.native import blas
 from wengert.backends.native.addressing import Index, Lanes, Size, flatten, load, store
 from wengert.backends.native.code import Value, Variable
 from wengert.backends.native.fusion import is_narrow, is_short
 from wengert.backends.native.kernels import Kernels
 from wengert.backends.native.lapack import Workspace
+from wengert.backends.native.processor import processor
 from wengert.backends.native.reducing import combine_rows
 from wengert.backends.native.sharing import chunk_length, shared
 from wengert.backends.native.sweeps import shared_sweep, sweep, vectors
@@ -37,7 +38,7 @@ class _Tiled:
         *self.stack, self.m, self.k = map(static, self.a.shape)
         self.n = static(self.b.shape[-1])
         self.width = min(
-            2 * jit.register_bytes() // self.dtype.itemsize, 1 << (self.n - 1).bit_length()
+            2 * processor().register_bytes // self.dtype.itemsize, 1 << (self.n - 1).bit_length()
         )
         self.height = 4 if is_short(self.m) and self.m % 4 == 0 and self.m % 6 else _TILE_ROWS
 

@@ -90,9 +90,9 @@ def vectors(
     tail = Index.of(whole).plus(Index(stride=1))
     if isinstance(n, Value):
         with code.when(n > whole):
-            visit(tail, lanes.where(code.lane_numbers(width) < n - whole))
+            visit(tail, lanes.first(n - whole))
     elif whole != n:
-        visit(tail, lanes.where(code.lane_numbers(width) < n - whole))
+        visit(tail, lanes.first(n - whole))
 
 
 def across_lanes(name: str, dtype: np.dtype[Any], vector: Number, width: int) -> Number:
