@@ -39,6 +39,13 @@ def test_a_random_function_is_refused(engine):
         engine(wg.grad, lambda x: x @ rng.normal(size=3))(X)
 
 
+def test_stop_gradient_holds_for_an_outer_difference():
+    inner = wg.grad(lambda t: t * t * wg.stop_gradient(t), engine="complex_step")
+    assert_allclose(wg.grad(inner, engine="finite_diff")(3.0), 6, rtol=1e-9)
+    with pytest.raises(wg.TraceError, match="stop_gradient"):
+        wg.grad(lambda t: wg.stop_gradient(t) if t > 0 else t, engine="finite_diff")(0.0)
+
+
 def into_a_real_array(x):
     y = np.zeros(3)
     y[:] = x

@@ -196,6 +196,15 @@ def test_a_function_that_fills_its_result(engine):
     engine.check(y, chain(np)(X), 0)
 
 
+def test_stop_gradient_and_checkpoint(engine):
+    def f(x):
+        held = wg.stop_gradient({"x": x})["x"]
+        return (wg.checkpoint(lambda x: x * x)(x) * held).sum()
+
+    engine.check(engine(wg.grad, f)(X), 2 * X * X)
+    engine.check(engine(wg.hessian, f)(X), np.diag(2 * X), 2)
+
+
 def test_results_belong_to_the_caller(engine):
     x, v = X.copy(), V[0].copy()
     for result in engine(wg.value_and_pushforward, lambda x: x)(x, v):
@@ -235,6 +244,11 @@ def test_wengert_does_not_follow_another_engine(engine):
         wg.jacobian(engine(wg.grad, cubic))(X)
     with pytest.raises(wg.TraceError, match=engine.name):
         wg.grad(lambda a: wg.grad(lambda y: a * y, engine=engine.name)(1.0))(2.0)
+
+
+@engines(but=["wengert"])
+def test_explain_names_the_engine(engine):
+    assert engine.name in wg.explain(engine(wg.grad, cubic))
 
 
 def test_bad_calls(engine):

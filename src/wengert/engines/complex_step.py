@@ -57,7 +57,7 @@ class ComplexStep(FiniteDifferences):
         try:
             with warnings.catch_warnings():
                 warnings.simplefilter("error", np.exceptions.ComplexWarning)
-                result = problem.call(point, {id(x): x.astype(_COMPLEX) for x in buffers})
+                result = self.call(problem, point, {id(x): x.astype(_COMPLEX) for x in buffers})
         except (np.exceptions.ComplexWarning, TypeError, ValueError) as error:
             if self.has_complex_buffers or not problem.buffers:
                 raise _refusal(f"it does not carry complex numbers through ({error})") from error

@@ -13,6 +13,7 @@ from wengert.engines.base import Engine
 from wengert.engines.problems import Problem
 from wengert.engines.spaces import copy_of
 from wengert.engines.stencils import Estimate, Stencil, Vector
+from wengert.engines.stopping import Constants
 from wengert.errors import TraceError
 
 
@@ -21,20 +22,25 @@ class FiniteDifferences(Engine):
 
     name = "finite_diff"
     contents: list[Vector]  # Of the problem's buffers, before the first call.
+    constants: Constants
     value: Vector
 
     @contextmanager
     def session(self, problem: Problem) -> Iterator[None]:
         """The last call is at the point itself, so what the function writes is as after that."""
         self.contents = [buffer.copy() for buffer in problem.buffers]
-        problem.result = copy_of(problem.call(problem.point))
+        self.constants = Constants()
+        problem.result = copy_of(self.constants.recording(lambda: problem.call(problem.point)))
         self.value = problem.vector_of(problem.result)
         with np.errstate(all="ignore"):
             yield
             problem.refill(self.contents)
-            result = problem.call(problem.point)
+            result = self.call(problem, problem.point)
             self._require_the_same(problem, problem.vector_of(result))
         problem.result = copy_of(result)
+
+    def call(self, problem: Problem, point: Vector, stand_ins: dict[int, Any] | None = None) -> Any:
+        return self.constants.replaying(lambda: problem.call(point, stand_ins))
 
     def _require_the_same(self, problem: Problem, again: Vector) -> None:
         size = np.max(abs(again), initial=0, where=np.isfinite(again))
@@ -52,7 +58,7 @@ class FiniteDifferences(Engine):
     def _sample(self, problem: Problem, point: Vector) -> Vector:
         problem.refill(self.contents)
         try:
-            result = problem.call(point)
+            result = self.call(problem, point)
         except (ArithmeticError, ValueError):  # The step has left the function's domain.
             return np.full_like(self.value, np.nan)
         found: Vector = problem.vector_of(result)

@@ -17,6 +17,7 @@ from wengert.engines.base import Engine
 from wengert.engines.operators import Delegable, EngineName, Plain
 from wengert.engines.problems import Problem
 from wengert.engines.spaces import copy_of
+from wengert.engines.stopping import stopped
 from wengert.errors import TraceError
 from wengert.ir import Atom, Block, Const, Scope, Var, current, inline
 from wengert.library.families import family_of
@@ -185,8 +186,8 @@ def stop_gradient(x: Value) -> Value:
     if family_of(type(x)):
         found = found.copy()
     elif (parts := parts_of(x)) is not None:
-        found = with_parts(x, {key: stop_gradient(part) for key, part in parts.items()})
-    return cast(Value, found)
+        return cast(Value, with_parts(x, {key: stop_gradient(part) for key, part in parts.items()}))
+    return cast(Value, stopped(found))
 
 
 @handles(jvp)

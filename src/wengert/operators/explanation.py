@@ -4,6 +4,7 @@ import types
 from typing import Any
 
 from wengert.capture.driver import Variant
+from wengert.engines.operators import Untraced
 from wengert.errors import Location
 from wengert.ir import Const, Op, walk
 from wengert.ir.printer import format_program
@@ -21,6 +22,8 @@ def explain(g: Any) -> str:
         raise TypeError(
             f"explain takes the result of prepare, jit or an operator, not {describe(g)}"
         )
+    if isinstance(g, Untraced):
+        return f"There is no program: engine={g.recipe.engine.name!r} calls the function itself."
     variants, hints = g._captures.variants, g._captures.hints
     if not variants and hints.escapes:
         where = _line(hints.escapes_at)

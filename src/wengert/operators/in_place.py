@@ -12,9 +12,9 @@ import numpy as np
 from wengert.capture import kinds
 from wengert.capture.builtins import handles
 from wengert.capture.evaluator import Evaluator
+from wengert.engines.spaces import copy_of
 from wengert.library.values import concrete
 from wengert.operators import trees
-from wengert.operators.at_a_point import stop_gradient
 from wengert.operators.base import signature_of_call
 from wengert.operators.signatures import parts_of
 
@@ -25,7 +25,7 @@ class InPlace:
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         self.function(*_inserted(self.output, self.position, args), **kwargs)
-        return stop_gradient(self.output)  # A copy, which the next call leaves alone.
+        return copy_of(self.output)  # The next call leaves a copy alone.
 
     def __capture__(self, ev: Evaluator, /, *args: Any, **kwargs: Any) -> Any:
         fields = (ev.heap.permanent(self, name) for name in ("function", "output", "position"))

@@ -49,6 +49,7 @@ def plot_sparsity(
         interpolation="nearest",
     )
     ax.set(xlim=(-0.5, n - 0.5), ylim=(m - 0.5, -0.5), title=_title(colouring))
+    ax.spines[:].set_position(("outward", 3))  # Or the frame would hide a dense first row.
     for axis in (ax.xaxis, ax.yaxis):
         axis.set_major_locator(ticker.MaxNLocator("auto", steps=[1, 2, 5], integer=True))
 

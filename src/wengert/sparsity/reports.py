@@ -41,5 +41,8 @@ def of(g: Any) -> list[Report]:
 
 def latest(g: Any) -> tuple[Pattern, Colouring]:
     if not (reports := of(g)):
-        raise ValueError("this function has not yet computed a sparse Jacobian or Hessian")
+        raise ValueError(
+            "this function has not yet computed a sparse Jacobian or Hessian with the default "
+            "engine: call it first, or pass the matrix"
+        )
     return reports[-1].pattern, reports[-1].colouring
