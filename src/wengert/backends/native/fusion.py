@@ -239,6 +239,8 @@ class Plan:
         pending, seen = [x], set()
         while pending:
             op = self.formula(x := pending.pop())
+            if x is update.operands[0] and not _keeps_places(update):
+                return False
             if op is None or x in seen or update.operands[0] not in leaves[x]:
                 continue
             seen.add(x)
@@ -305,6 +307,11 @@ def _is_contiguous_read(op: Op) -> bool:
         and source.shape[first + 1 :] == op.result.shape[1:]
         and all(is_filled_with(start, 0) for start in op.operands[2 + first : 1 + len(steps)])
     )
+
+
+def _keeps_places(update: Op) -> bool:
+    """Whether values of the target's own shape are written where they stand."""
+    return isinstance(update.primitive, WindowUpdate) and set(update.primitive.steps) <= {1}
 
 
 def _reads_the_window(op: Op, update: Op) -> bool:
