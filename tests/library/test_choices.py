@@ -172,3 +172,31 @@ def test_a_loop_of_searches_is_kept():
 def test_two_sided_distributions_have_a_slope_at_the_median(dist):
     assert wg.grad(lambda x: dist.cdf(x, 1.0, loc=2.0))(2.0) == pytest.approx(0.5)
     assert wg.grad(lambda q: dist.ppf(q, 1.0))(0.5) == pytest.approx(2.0)
+
+
+def test_points_may_move_once_they_are_meshed():
+    def area(stretch):
+        points = SITES.copy()
+        triangles = spatial.Delaunay(points).simplices
+        points[:, 1] *= stretch
+        return np.sum(abs(np.linalg.det(np.diff(points[triangles], axis=1)))) / 2
+
+    assert wg.grad(area)(1.5) == pytest.approx(spatial.ConvexHull(SITES).volume)
+
+
+@pytest.mark.parametrize(
+    ("build", "use"),
+    [
+        (spatial.KDTree, lambda tree: tree.query([0.5, 0.5])[0]),
+        (spatial.Delaunay, lambda mesh: mesh.transform.sum()),
+    ],
+)
+def test_what_is_stale_once_its_points_have_moved_is_refused(build, use):
+    def f(scale):
+        points = scale * SITES
+        before = use(made := build(points))
+        points += 0.1
+        return before + use(made)
+
+    with pytest.raises(wg.TraceError):
+        wg.grad(f)(1.0)

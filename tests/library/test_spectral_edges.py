@@ -56,6 +56,16 @@ SMOOTH = {
     "QR of a singular matrix": (lambda a: weighed(nl.qr(a).Q), RANK_TWO[:3, :3], 2),
     "pivoted columns": (lambda a: weighed(sl.qr(a, pivoting=True)[0][:, :2]), RANK_TWO, 1),
     "null space of a reduced matrix": (lambda a: projector(sl.null_space(a)), np.eye(1, 3), 2),
+    "complex null vector": (
+        lambda a: weighed(sl.null_space(a, 1e-3) ** 2),
+        Q * [2, 1j, 3, 0] @ (X + 1j),
+        2,
+    ),
+    "null vector beside a tie": (
+        lambda a: projector(sl.null_space(a, 1e-3)),
+        Q * [1, 1, 3, 0] @ Q,
+        2,
+    ),
     "p and a zero entry": (lambda z: nl.norm(z[1:], z[0]), np.array([2.0, 3, 0, -4]), 2),
 }
 
@@ -77,6 +87,7 @@ def test_smooth_at_a_degenerate_point(name):
 UNDEFINED = {
     "eigenvector at a tie": (lambda a: nl.eigh(a)[1][0, 0] ** 2, TIED),
     "singular vector at a tie": (lambda a: nl.svd(a).U[0, 3] ** 2, TIED),
+    "null vector at a tie": (lambda a: sl.null_space(a)[0, -1] ** 2, RANK_TWO),
     "column after the rank": (lambda a: nl.qr(a).Q[0, 3], RANK_TWO),
     "defective eigenvalue": (lambda a: sl.eigvals(a)[0].real, np.array([[1.0, 1], [0, 1]])),
     "phase of a pencil's vector": (lambda a: sl.eig(a, TIED)[1][0, 0].real, X * 1j + Q),

@@ -12,7 +12,8 @@ from scipy.spatial import ConvexHull, Delaunay, Voronoi
 
 from wengert.library.held import Pinned, held, moving_as, on_held, on_values
 from wengert.library.operands import as_array, atom
-from wengert.library.registry import implements
+from wengert.library.preconditions import require
+from wengert.library.registry import call, implements
 from wengert.library.tables import entries
 from wengert.library.tracer import Unsupported, tracer
 from wengert.library.values import concrete, new_scalar
@@ -22,7 +23,7 @@ _LISTS = {"ridge_vertices", "regions"}
 
 
 def _state(cls: type, points: Any, options: Any) -> Any:
-    made = cls(points, **dict(options))
+    made = cls(points.copy(), **dict(options))  # Or the points could not be written afterwards.
     return tuple(vars(made)[name] for name in _names(cls))
 
 
@@ -36,7 +37,7 @@ def _construct(cls: type, points: Any, **options: Any) -> tuple[Any, dict[str, A
     points = as_array(points)
     if points.dtype.kind == "c" or options.get("incremental") or "_points" not in _names(cls):
         raise Unsupported("the points are complex, or more are to be added")
-    points = as_array(points, np.float64)
+    points = call(np.ascontiguousarray, (points, np.float64), {})  # As SciPy's, it may be no copy.
     settings = tuple((name, concrete(x)) for name, x in options.items())
     label = f"this part of a {cls.__name__}"
     state = dict(zip(_names(cls), on_values(label, _state, cls, points, settings)))
@@ -53,8 +54,14 @@ def triangulation(
     points: Any, furthest_site: Any = False, incremental: Any = False, qhull_options: Any = None
 ) -> Any:
     options = {"furthest_site": furthest_site, "qhull_options": qhull_options}
-    _, state = _construct(Delaunay, points, incremental=incremental, **options)
-    return tracer().new_object(Delaunay, **state)
+    points, state = _construct(Delaunay, points, incremental=incremental, **options)
+    return tracer().new_object(Delaunay, _first_points=held(points), **state)
+
+
+def _require_unmoved(mesh: Any) -> None:
+    """SciPy computes `transform` when it is first needed, and keeps it if the points then move."""
+    if not tracer().is_old(mesh) and "_first_points" in vars(mesh):
+        require(mesh._first_points == mesh._points, "the points of a mesh have not been written")
 
 
 def _located(state: Any, xi: Any, *options: Any) -> Any:
@@ -69,12 +76,14 @@ def _located(state: Any, xi: Any, *options: Any) -> Any:
 def find_simplex(mesh: Any, xi: Any, bruteforce: Any = False, tol: Any = None) -> Any:
     if type(mesh) is not Delaunay or (tracer().is_old(mesh) and mesh._qhull is not None):
         raise Unsupported("the triangulation may change, or was made by code that has no rule")
+    _require_unmoved(mesh)
     state = Pinned(mesh) if tracer().is_old(mesh) else tuple(vars(mesh).items())
     return on_held(_located, state, as_array(xi), bruteforce, tol)
 
 
 def corners(mesh: Any, which: Any = None) -> Any:
     """The points of all the simplices, or of some."""
+    _require_unmoved(mesh)
     simplices = tracer().field(mesh, "simplices")
     chosen = simplices if which is None else entries(simplices, which)
     return entries(tracer().field(mesh, "_points"), chosen)

@@ -14,9 +14,9 @@ from scipy.spatial import KDTree, cKDTree
 from wengert.errors import TraceError
 from wengert.ir import current
 from wengert.library.held import Pinned, choice, on_held
-from wengert.library.operands import as_array
+from wengert.library.operands import as_array, atom
 from wengert.library.preconditions import require
-from wengert.library.registry import implements
+from wengert.library.registry import call, implements
 from wengert.library.tracer import Unsupported, tracer
 from wengert.library.values import concrete
 
@@ -49,9 +49,21 @@ def _asked(sources: Any, method: str, args: Any, kwargs: Any) -> Any:
     return found.tolist() if getattr(found, "dtype", None) == np.dtype(object) else found
 
 
+def _source_of(tree: Any) -> Any:
+    given = tree._given
+    if given is not None and not tracer().holds(atom(np.all(given == tree._data)), "points stay"):
+        raise TraceError(
+            "cannot search a tree whose points have been written since it was built",
+            current.location,
+            cause="SciPy's tree shares their memory, so its results would be wrong",
+            fix="build the tree again, or with copy_data=True",
+        )
+    return tree._source
+
+
 def _search(trees: Any, method: str, args: Any, kwargs: Any) -> Any:
     """`_asked`, for interpreted code."""
-    sources = tuple(_traced(tree)._source for tree in trees)
+    sources = tuple(_source_of(_traced(tree)) for tree in trees)
     return on_held(_asked, sources, method, args, tuple(kwargs.items()))
 
 
@@ -68,6 +80,7 @@ class _Tree:
 
     _source: Any  # A tree from outside, or the points and options of a new one.
     _data: Any
+    _given: Any = None  # The caller's own array, where SciPy would not have copied it.
     boxsize: Any
     n: int
     m: int
@@ -93,7 +106,7 @@ class _Tree:
         distance_upper_bound: Any = np.inf,
         workers: Any = 1,
     ) -> Any:
-        numbers = _nearest(self._source, x, k, eps, p, distance_upper_bound, workers)
+        numbers = _nearest(_source_of(self), x, k, eps, p, distance_upper_bound, workers)
         is_missing, x = np.asarray(numbers) == self.n, np.asarray(x, float)
         known = np.where(is_missing, 0, numbers)
         rows = known.ravel()
@@ -136,13 +149,13 @@ def _refuse(cls: type, name: str) -> Any:
     )
 
 
-for _function in (_search, _refuse):  # They are run, and not interpreted.
+for _function in (_source_of, _search, _refuse):  # They are run, and not interpreted.
     implements(_function)(_function)
 
 
-def _made(stand_in: type, source: Any, data: Any, shape: tuple[int, ...], boxsize: Any) -> Any:
+def _made(stand_in: type, source: Any, shape: tuple[int, ...], **fields: Any) -> Any:
     n, m = shape
-    return tracer().new_object(stand_in, _source=source, _data=data, n=n, m=m, boxsize=boxsize)
+    return tracer().new_object(stand_in, _source=source, n=n, m=m, **fields)
 
 
 def _construct(stand_in: type, data: Any, *options: Any) -> Any:
@@ -150,13 +163,16 @@ def _construct(stand_in: type, data: Any, *options: Any) -> Any:
     data = as_array(data)
     if data.ndim != 2 or data.dtype.kind == "c" or not data.size:
         raise Unsupported("the points are not the rows of a real matrix")
-    data = as_array(data, np.float64).copy()
+    given = call(np.ascontiguousarray, (data, np.float64), {})
+    data, (_, _, copies, _) = given.copy(), concrete(settings)
     require(np.isfinite(data), "the points are finite")
     if boxsize is not None:
         boxsize = np.broadcast_to(as_array(boxsize, np.float64), data.shape[1:]).copy()
         require((boxsize <= 0) | ((data >= 0) & (data < boxsize)), "the points are in the box")
     source = (data, (*concrete(settings), boxsize))
-    return _made(stand_in, source, data, data.shape, boxsize)
+    return _made(
+        stand_in, source, data.shape, _data=data, _given=None if copies else given, boxsize=boxsize
+    )
 
 
 def _constructor(stand_in: type, default_leafsize: int) -> Callable[..., Any]:
@@ -184,7 +200,7 @@ def _traced(tree: Any) -> Any:
     if type(tree) not in (cKDTree, KDTree):
         raise Unsupported("the tree is not one of SciPy's")
     box = None if tree.boxsize is None else as_array(tree.boxsize.copy())
-    return _made(_Tree, Pinned(tree), None, tree.data.shape, box)
+    return _made(_Tree, Pinned(tree), tree.data.shape, _data=None, boxsize=box)
 
 
 def _method(name: str, tree: Any, /, *args: Any, **kwargs: Any) -> Any:

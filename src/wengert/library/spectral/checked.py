@@ -7,11 +7,13 @@ import numpy as np
 from numpy.linalg import LinAlgError
 
 from wengert.ir import INT, Atom
+from wengert.library.held import held, moving_as
 from wengert.library.linalg.checks import require, require_square
 from wengert.library.operands import as_array, atom, broadcast_to
 from wengert.library.registry import Rule, implements
 from wengert.library.values import Traced, concrete, new_array, new_scalar
 from wengert.primitives import elementwise as el
+from wengert.primitives import triangles as tri
 from wengert.primitives.buffers import Concatenate
 from wengert.primitives.spectral import algebra as la
 from wengert.primitives.spectral.decomposition import Decomposition
@@ -98,6 +100,24 @@ def least_squares(a: Atom, b: Atom, svd: Singular) -> tuple[Atom, Atom]:
     residuals = columns - la.product(a, x)
     squares = el.real_part(la.column_products(residuals, residuals))
     return x if b.ndim > 1 else reshape(x, x.shape[:-1]), squares
+
+
+def last_right_vector(a: Atom, u: Atom, s: Atom, vh: Atom) -> Atom:
+    """As a column, which moves as the null vector of `a` without its last singular value.
+
+    The SVD's own second derivative needs every other vector, and so fails at any tie, and at the
+    phase of a left vector whose value is 0.
+    """
+    (m, n), values = la.sizes(a), held(new_array(s))
+    factors = Singular.of(u, s, vh, broadcast_to(atom(np.arange(n) < n - 1), s.shape))
+    v, rest = tri.columns(la.adjoint(factors.vh), n - 1, 1), truncated(a, factors)
+    moved: Any = new_array(v - MinimumNorm()(rest, la.product(rest, v), *factors))
+    if a.is_complex:  # LAPACK keeps the first entry real. Where that vanishes, the phase is held.
+        first = np.where(abs(moved[..., :1, :]) < la.epsilon(s) ** (1 / 3), 1, moved[..., :1, :])
+        moved = moved * np.conj(first) * np.sign(first.real)
+    is_apart = values[..., -2] - values[..., -1] > new_array(la.rounding(la.largest(s), m))
+    unit = moved / np.linalg.norm(moved, axis=-2, keepdims=True)
+    return atom(moving_as(new_array(v), unit, is_apart[..., None, None]))
 
 
 def python_integer(n: Atom) -> Any:

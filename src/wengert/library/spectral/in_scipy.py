@@ -20,7 +20,7 @@ from wengert.library.tracer import Unsupported, tracer
 from wengert.library.values import concrete, new_array, new_scalar, result
 from wengert.primitives import elementwise as el
 from wengert.primitives import triangles as tri
-from wengert.primitives.buffers import flip, slice_along
+from wengert.primitives.buffers import Concatenate, flip, slice_along
 from wengert.primitives.reductions import Extremum, all_of
 from wengert.primitives.spectral import algebra as la
 from wengert.primitives.spectral.least_squares import Singular, pseudo_inverse, truncated
@@ -225,10 +225,13 @@ def null_space(
     lapack_driver: Any = "gesdd",
 ) -> Any:
     (a,) = for_scipy(A, check_finite=check_finite)
-    _, s, vh = checked.svd(a, _svd_driver(lapack_driver), complete=True)
+    u, s, vh = checked.svd(a, _svd_driver(lapack_driver), complete=True)
+    (m, n), v = la.sizes(a), la.adjoint(vh)
+    if m >= n > 1:
+        last = checked.last_right_vector(a, tri.columns(u, 0, n), s, vh)
+        v = Concatenate(a.ndim - 1)(tri.columns(v, 0, n - 1), last)
     rank = as_atom(_shared(checked.count(_above(a, s, rcond))))
-    nullity = as_extent(la.sizes(a)[1] - rank)
-    return new_array(slice_along(la.adjoint(vh), a.ndim - 1, rank, nullity))
+    return new_array(slice_along(v, a.ndim - 1, rank, as_extent(n - rank)))
 
 
 @implements(scipy.linalg.subspace_angles)
