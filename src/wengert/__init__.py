@@ -35,7 +35,9 @@ from wengert.rules.forms import Thunk
 from wengert.sparsity.plotting import plot_sparsity
 
 if typing.TYPE_CHECKING:
+    from wengert import data as data
     from wengert import interop as interop
+    from wengert import optim as optim
     from wengert import optimize as optimize
     from wengert import sparse as sparse
     from wengert.eager.functions import cat as cat
@@ -49,6 +51,8 @@ if typing.TYPE_CHECKING:
     from wengert.eager.modes import is_grad_enabled as is_grad_enabled
     from wengert.eager.modes import no_grad as no_grad
     from wengert.eager.tensor import Tensor as Tensor
+    from wengert.saving import load as load
+    from wengert.saving import save as save
 
 __version__ = "0.1.0"
 
@@ -97,6 +101,7 @@ _LATE = {
     "eager.functions": ("cat", "concat", "einsum", "from_dlpack", "from_numpy", "stack", "tensor"),
     "eager.modes": ("enable_grad", "is_grad_enabled", "no_grad"),
     "eager.tensor": ("Tensor",),
+    "saving": ("load", "save"),
 }
 __all__ += [name for names in _LATE.values() for name in names]
 
