@@ -78,7 +78,7 @@ def _ufunc_overridden(
         if isinstance(x, _SIMPLE):
             continue
         if name == "__call__" and not kwargs and (family := family_of(kinds.type_of(x))):
-            if not any(hasattr(type(y), "__before_sparse__") for y in args):
+            if not any(map(kinds.is_tensor, args)):
                 return family.ufunc(ufunc, *args)
         if method := attributes.special(ev, x, "__array_ufunc__"):
             return ev.call(method, [ufunc, name, *args], kwargs | ({"out": outs} if outs else {}))

@@ -203,6 +203,10 @@ def is_numeric_array(value: Any) -> bool:
     return is_array and value.dtype.kind in "biufc"
 
 
+def is_tensor(value: Any) -> bool:
+    return hasattr(type(value), "__is_tensor__")
+
+
 def is_number(value: Any) -> bool:
     kind = type(value)
     if kind is int:

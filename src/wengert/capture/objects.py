@@ -158,8 +158,8 @@ def _by_special_methods(ev: Evaluator, function: Any, operands: tuple[Any, ...])
                 return found
         # A subclass on the right is asked before its parent on the left.
         goes_first = type(second) is not type(first) and isinstance(second, type(first))
-        if hasattr(type(second), "__before_sparse__") and family_of(kinds.type_of(first)):
-            goes_first = True
+        if kinds.is_tensor(second) and family_of(kinds.type_of(first)):
+            goes_first = True  # SciPy would decline.
         reflected = (second, f"__{_MIRRORED.get(name, 'r' + name)}__", [first])
         attempts.insert(len(attempts) - goes_first, reflected)
     for receiver, method_name, arguments in attempts:

@@ -27,7 +27,7 @@ class Core:
     """A view has a `_base` unless it is detached. Its vertex is made when an operation needs it."""
 
     __slots__ = ("__weakref__", "_base", "_memory", "_seen", "_steps", "_vertex")
-    __record__ = True
+    __record__ = __is_tensor__ = True  # For capture, which cannot import this class.
     _concrete: ClassVar[type[Tensor]]
 
     _memory: Memory

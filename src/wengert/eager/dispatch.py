@@ -65,7 +65,6 @@ def _with_out(function: Function, args: Any, kwargs: dict[str, Any]) -> Any:
 
 class Dispatch(Shapes):
     __slots__ = ()
-    __before_sparse__ = True  # Tells capture that SciPy leaves `A @ x` to it.
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **kwargs: Any) -> Any:
         if method == "at":

@@ -70,7 +70,7 @@ class Memory:
             self.array = array
 
     def write(self, value: Any, steps: tuple[Step, ...], index: tuple[Any, ...]) -> None:
-        if self.is_exposed or steps or index != (...,):
+        if self.is_exposed or steps or len(index) > 1:  # Each index has an ellipsis.
             viewed(self.exposed(), steps)[_decoded(index)] = value
         else:
             made = np.empty(self.array.shape, self.array.dtype)

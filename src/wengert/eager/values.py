@@ -146,7 +146,8 @@ class Values(Core):
             return np.empty((), object)
         if self._would_lose_grad():
             _refuse_conversion()
-        if copy or (dtype is not None and np.dtype(dtype) != self.dtype):
+        # In a function, exposing a tensor that a loop carries would unroll the loop.
+        if copy or state().is_lifting or (dtype is not None and np.dtype(dtype) != self.dtype):
             return np.array(self._value(state()), dtype, copy=copy is None or copy)
         return self.numpy()
 

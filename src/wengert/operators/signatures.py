@@ -29,7 +29,7 @@ class Signature(NamedTuple):
     def __str__(self) -> str:
         if self.kind is np.ndarray and self.dtype is not None:
             return f"an array of {self.dtype} with shape {self.shape}"
-        if family_of(self.kind):
+        if self.dtype is not None and self.kind is not np.generic:
             return f"{trees.describe_kind(self.kind)} of {self.dtype} with shape {self.shape}"
         if self.dtype is not None:
             return f"a scalar of {self.dtype}"
@@ -73,7 +73,7 @@ def signature_of(
     """`free` holds the paths of containers that the function changes, which may hold anything."""
     if kinds.is_numeric_array(value):
         return Signature(np.ndarray, value.dtype.newbyteorder("="), value.shape)
-    if family_of(type(value)):
+    if family_of(type(value)) or kinds.is_tensor(value):
         return Signature(type(value), value.dtype, value.shape)
     if kinds.is_number(value) or type(value) is int:
         return Signature(np.generic, np.dtype(type(value)))
@@ -107,6 +107,8 @@ class Fitting:
             if parts is None or came.kind is prepared.kind:  # A string, say: guards watch those.
                 return value
         is_alike = came.shape == prepared.shape and family_of(came.kind) is family_of(prepared.kind)
+        if kinds.is_tensor(value):
+            is_alike = is_alike and came.dtype == prepared.dtype
         if prepared.dtype is not None and came.dtype is not None and is_alike:
             are_counts = not came.shape and {came.dtype.kind, prepared.dtype.kind} <= set("iu")
             if came.dtype == prepared.dtype or are_counts:
