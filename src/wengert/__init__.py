@@ -37,6 +37,7 @@ from wengert.sparsity.plotting import plot_sparsity
 if typing.TYPE_CHECKING:
     from wengert import data as data
     from wengert import interop as interop
+    from wengert import nn as nn
     from wengert import optim as optim
     from wengert import optimize as optimize
     from wengert import sparse as sparse
@@ -50,6 +51,7 @@ if typing.TYPE_CHECKING:
     from wengert.eager.modes import enable_grad as enable_grad
     from wengert.eager.modes import is_grad_enabled as is_grad_enabled
     from wengert.eager.modes import no_grad as no_grad
+    from wengert.eager.randomness import manual_seed as manual_seed
     from wengert.eager.tensor import Tensor as Tensor
     from wengert.saving import load as load
     from wengert.saving import save as save
@@ -100,6 +102,7 @@ _MODULES = ("data", "distributed", "interop", "nn", "optim", "optimize", "sparse
 _LATE = {
     "eager.functions": ("cat", "concat", "einsum", "from_dlpack", "from_numpy", "stack", "tensor"),
     "eager.modes": ("enable_grad", "is_grad_enabled", "no_grad"),
+    "eager.randomness": ("manual_seed",),
     "eager.tensor": ("Tensor",),
     "saving": ("load", "save"),
 }

@@ -95,7 +95,7 @@ class Operator(Captured):
     def __init__(self, recipe: Recipe, function: Callable[..., Any]) -> None:
         super().__init__(function)
         self.recipe = recipe
-        self._captures = _captures_for(_key(self))
+        self._captures = _captures_for(sharing_key(self))
 
     def __capture__(self, ev: Evaluator, /, *args: Any, **kwargs: Any) -> Any:
         recipe, function = ev.heap.permanent(self, "recipe"), ev.heap.permanent(self, "function")
@@ -129,15 +129,15 @@ def innermost(function: Any) -> Any:
     return function
 
 
-def _key(function: Any) -> Hashable:
+def sharing_key(function: Any) -> Hashable:
     """Functions with one key share their captures; the guards tell them apart."""
     kind: Any = type(function)
     if isinstance(function, Captured):
-        return getattr(function, "recipe", kind), _key(function.function)
+        return getattr(function, "recipe", kind), sharing_key(function.function)
     if isinstance(function, types.MethodType):
-        return kind, _key(function.__func__)
+        return kind, sharing_key(function.__func__)
     if isinstance(function, functools.partial):
-        return kind, _key(function.func)
+        return kind, sharing_key(function.func)
     if isinstance(function, types.FunctionType):
         return function.__code__, function.__code__.co_filename
     is_unique = isinstance(function, (*kinds.SINGLETONS, types.BuiltinFunctionType))
