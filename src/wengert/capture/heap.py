@@ -219,7 +219,7 @@ class Heap:
         path = (
             f"{record.source.path}.{label}".lstrip(".")
             if label
-            else f"{record.source.path}[{key!r}]"
+            else f"{record.source.path}[{_spelt(key)}]"
         )
         if type(owner) is dict:
             expression = f"{holder}.get({constant(key)}, MISSING)"
@@ -408,6 +408,11 @@ class Heap:
                 identities = ", ".join(f"id({source.name})" for source in group)
                 unless = f"len({{{identities}}}) != {len(group)}"
                 self.prologue.require(group[0], unless, f"is no other {kind.__name__} in use")
+
+
+def _spelt(key: Any) -> str:
+    """An object's own `repr` may have effects, and may change from one capture to the next."""
+    return repr(key) if isinstance(key, (*kinds.VALUES, tuple, type)) else object.__repr__(key)
 
 
 def _holds_numbers(value: Any) -> bool:
