@@ -36,6 +36,7 @@ from wengert.sparsity.plotting import plot_sparsity
 
 if typing.TYPE_CHECKING:
     from wengert import data as data
+    from wengert import distributed as distributed
     from wengert import interop as interop
     from wengert import nn as nn
     from wengert import optim as optim

@@ -66,6 +66,8 @@ class Variant:
 class Captures:
     """The programs captured for one function, and the way to call it through them."""
 
+    compiles_all = False  # True where rounding must not depend on which calls came earlier.
+
     def __init__(
         self, backend: Backend, is_prepared: bool, touch: Callable[..., None] | None = None
     ) -> None:
@@ -239,7 +241,8 @@ class Captures:
         # Another program for the same keywords is compiled once it has proved hot. But if the
         # first has set up some state, as an optimiser's first step does, the second will last.
         alike = [v for v in self.variants if v.keywords == kwargs.keys()]
-        is_main = is_reusable and (not alike or (len(alike) == 1 and alike[0].writes))
+        will_last = not alike or (len(alike) == 1 and alike[0].writes)
+        is_main = is_reusable and (will_last or self.compiles_all)
         executable = Executable(
             program, self.backend if is_main or self.backend == "numpy" else "auto"
         )
