@@ -130,7 +130,7 @@ def check(seed):
     else:
         operator, function = wg.jacobian, f
         options = {"mode": ("auto", "forward", "reverse")[seed % 5 % 3]}
-    backend = "numpy" if seed % 7 else "native"
+    backend = "native" if seed % 3 == 1 or seed % 7 == 0 else "numpy"
     found = wg.jit(operator(function, sparse=True, **options), backend=backend)
     dense = wg.jit(operator(function), backend="numpy")
     for trial in range(3):

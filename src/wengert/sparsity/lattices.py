@@ -65,7 +65,7 @@ def _grids(grid: list[int], strides: list[int]) -> list[list[int]]:
 
 
 def _points(columns: Indices, grid: list[int], width: int) -> Indices:
-    return columns[:, None] % np.array([*grid[1:], width]) // np.array(grid)
+    return np.asarray(columns[:, None] % np.array([*grid[1:], width]) // np.array(grid))
 
 
 def _distinct(steps: Indices) -> tuple[Indices, Indices]:

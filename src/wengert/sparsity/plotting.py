@@ -77,7 +77,8 @@ def _coloured(given: Any, mode: str, symmetric: bool) -> tuple[Pattern, Colourin
         if mode != "auto" or symmetric:
             raise TypeError("a function has its own colouring, and takes no mode or symmetric")
         return reports.latest(given)
-    matrix = given if sparse.issparse(given) else np.asarray(given)
+    is_sparse = bool(sparse.issparse(given))
+    matrix: Any = given if is_sparse else np.asarray(given)
     if matrix.ndim != 2 or matrix.dtype.kind not in "biufc":
         raise TypeError(
             "plot_sparsity takes a matrix, or a function from jacobian, hessian or prepare, "
@@ -85,7 +86,7 @@ def _coloured(given: Any, mode: str, symmetric: bool) -> tuple[Pattern, Colourin
         )
     if symmetric and (mode != "auto" or matrix.shape[0] != matrix.shape[1]):
         raise ValueError("a symmetric pattern must be square, and has no mode")
-    where = matrix.tocoo().coords if sparse.issparse(matrix) else matrix.nonzero()
+    where: Any = matrix.tocoo().coords if is_sparse else matrix.nonzero()
     ones = sparse.csr_array((np.ones(len(where[0]), bool), where), matrix.shape)
     pattern = Pattern(matrix.shape, *(ones + ones.T if symmetric else ones).tocoo().coords)
     return pattern, colour_hessian(pattern) if symmetric else colour_jacobian(pattern, mode)
