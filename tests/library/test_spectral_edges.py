@@ -39,7 +39,8 @@ SMOOTH = {
     "symmetric in tied eigenvalues": (lambda a: np.sum(nl.eigvalsh(a) ** 3), TIED, 1),
     "symmetric in tied singular values": (lambda a: np.sum(nl.svdvals(a) ** 3), TIED, 1),
     "not Hermitian": (lambda a: np.sum(sl.eigvals(a) ** 3).real, X @ TIED @ nl.inv(X), 1),
-    "vector beside a tie": (lambda a: nl.eigh(a).eigenvectors[0, 3] ** 2, TIED, 1),
+    "vector beside a tie": (lambda a: nl.eigh(a).eigenvectors[0, 3] ** 2, TIED, 2),
+    "complex vectors beside a tie": (lambda a: projector(sl.eigh(a)[1][:, 2:]), TIED + 0j, 2),
     "rank one": (best_rank_one, np.outer(BASIS[0, :4], BASIS[1, :3]), 1),
     "beside a Jordan block": (lambda a: np.max(nl.eigvals(a).real), LESLIE, 1),
     "badly scaled": (

@@ -13,11 +13,11 @@ from wengert.primitives.spectral import least_squares as ls
 from wengert.primitives.spectral import polar
 from wengert.primitives.spectral.bidiagonal import Tridiagonalise
 from wengert.primitives.spectral.eig import Eig, Erratic, PencilEig
-from wengert.primitives.spectral.hermitian import Eigh, EighTridiagonal
+from wengert.primitives.spectral.hermitian import Eigh, EighTridiagonal, ReducedResolvent
 from wengert.primitives.spectral.qr import Qr
 from wengert.primitives.spectral.svd import Svd
 from wengert.primitives.structure import full
-from wengert.primitives.triangles import identity_like
+from wengert.primitives.triangles import identity_like, on_diagonal
 
 
 @dataclass(frozen=True)
@@ -67,6 +67,17 @@ def numpy_uncouple(a, c):
 def emit_lyapunov(a, c):
     h = la.product(la.adjoint(a), a)
     return polar.SkewLyapunov()(c, h, *map(el.stop_gradient, svd(h)[1:]))
+
+
+def emit_resolvent(a, r):
+    w, v, _ = Eigh(driver="numpy", lower=True).results(a := a + la.adjoint(a))
+    weights = la.reciprocal(la.by_column(w, v) - la.by_row(w, v), on_diagonal(v.shape), 0)
+    return ReducedResolvent()(r, a, w, v, el.stop_gradient(v), el.stop_gradient(weights))
+
+
+def numpy_resolvent(a, r):
+    shifted = np.linalg.eigvalsh(a + a.T)[:, None, None] * np.eye(len(a)) - (a + a.T)
+    return np.einsum("jik,kj->ij", np.linalg.pinv(shifted, 1e-9), r)
 
 
 def emit_pencil(a, b):
@@ -130,6 +141,7 @@ ROWS = [
         [[Spread((2, 2)), array(2, 1)]],
         DOUBLE,
     ),
+    Row("resolvent", emit_resolvent, numpy_resolvent, [[Spread((3, 3)), array(3, 3)]], DOUBLE),
     Row("uncouple", emit_uncouple, numpy_uncouple, [[Spread((2, 2)), array(2, 2)]], DOUBLE),
     Row(
         "nuclear_norm",

@@ -52,6 +52,7 @@ class Primitive:
     moves_data: bool = False  # True if it only copies and adds up its inexact operands.
     foldable: bool = True  # Whether constant operands make a constant result.
     stacks: bool = False  # True if all but the last two axes of each operand only stack problems.
+    by_columns: bool = False  # True if each column of its result comes from that of an operand.
 
     @property
     def name(self) -> str:

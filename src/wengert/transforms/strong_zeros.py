@@ -97,6 +97,8 @@ class _Masks(Companions):
         apart = tuple(range(ndim - 2)) if primitive.stacks else ()
         if isinstance(primitive, Fourier):
             apart = kept_axes(op.result, [primitive.axis])
+        elif primitive.by_columns:
+            apart += (ndim - 1,)
         total = reduce(el.add, (Sum(kept_axes(mask, apart))(mask) for mask in masks))
         for y, value in zip(op.results, emit(primitive, op.operands)):
             self.of[y] = broadcast(total, y.shape, apart)

@@ -6,13 +6,44 @@ from typing import Any
 
 import numpy as np
 
-from wengert.ir import ArrayType, Atom
+from wengert.ir import ArrayType, Atom, Op
 from wengert.primitives import elementwise as el
 from wengert.primitives import triangles as tri
 from wengert.primitives.buffers import Concatenate, flip, static
+from wengert.primitives.reductions import Extremum
 from wengert.primitives.spectral import algebra as la
 from wengert.primitives.spectral.decomposition import Decomposition, in_scipy
-from wengert.primitives.structure import or_zeros, zeros_like
+from wengert.primitives.spectral.least_squares import SelfAdjoint
+from wengert.primitives.structure import full, or_zeros, zeros_like
+
+
+@dataclass(frozen=True)
+class ReducedResolvent(SelfAdjoint):
+    """`(r, a, w, v, basis, weights)`: each xⱼ ⟂ vⱼ such that (wⱼ - A) xⱼ = rⱼ - vⱼ vⱼᴴ rⱼ.
+
+    It is computed in the eigenbasis, with constant weights 1 / (wⱼ - wᵢ). But its derivative needs
+    no eigenvector except vⱼ, so ties among the others do no harm.
+    """
+
+    by_columns = True
+
+    def for_back_end(self, r: Atom, *rest: Atom) -> Sequence[Atom]:
+        *_, basis, weights = rest
+        return (la.product(basis, la.weighted(la.product(la.adjoint(basis), r), weights)),)
+
+    def jvp(self, op: Op, *tangents: Atom | None) -> Atom:
+        (r, *rest), x = op.operands, op.result
+        dr, da, dw, dv = tangents[:4]
+        terms = [] if dr is None else [dr]
+        if da is not None:
+            terms.append(la.product(da, x))
+        if dw is not None:
+            terms.append(-la.scaled_columns(x, dw))
+        if dv is None:
+            return self(sum(terms[1:], terms[0]), *rest)
+        v = rest[2]
+        right = sum(terms, -la.scaled_columns(dv, la.column_products(v, r)))
+        return self(right, *rest) - la.scaled_columns(v, la.column_products(dv, x))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -27,19 +58,20 @@ class _Hermitian(Decomposition):
         return ArrayType((count,), el.real_dtype(a.dtype)), ArrayType((n, count), a.dtype)
 
     def perturbed(
-        self, operands: Sequence[Atom], w: Atom, v: Atom, moved: Atom
+        self, operands: Sequence[Atom], a: Atom, w: Atom, v: Atom, moved: Atom
     ) -> tuple[Atom, Atom]:
         """dw and dV from `moved` = dA V. Each dvⱼ is Σ vᵢ (vᵢᴴ dA vⱼ) / (wⱼ - wᵢ) over i ≠ j."""
         spectrum, basis = w, v
         if self.subset is not None:
             spectrum, basis, _ = replace(self, subset=None).results(*operands)
-        couplings = la.product(la.adjoint(basis), moved)
-        gaps = la.by_column(w, couplings) - la.by_row(spectrum, couplings)
+        spectrum, basis = el.stop_gradient(spectrum), el.stop_gradient(basis)
+        gaps = la.by_column(el.stop_gradient(w), v) - la.by_row(spectrum, v)
         noise = la.rounding(la.largest(spectrum), static(spectrum.shape[-1]))
         itself = el.equal(la.below_diagonal(gaps), self.subset.start if self.subset else 0)
-        weights = el.select(itself, 0, la.reciprocal_beyond(gaps, noise))
-        dw = el.real_part(la.column_products(v, moved))
-        return dw, la.product(basis, la.weighted(couplings, weights))
+        tied = ~itself & (el.absolute(gaps) <= tri.to_each_entry(noise, gaps))
+        dv = ReducedResolvent()(moved, a, w, v, basis, la.reciprocal(gaps, itself | tied, 0))
+        spoil = la.nan_where(Extremum((tied.ndim - 2,), largest=True)(tied), w)
+        return el.real_part(la.column_products(v, moved)), la.scaled_columns(dv, spoil)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -77,7 +109,8 @@ class Eigh(_Hermitian):
         self, operands: Sequence[Atom], factors: Sequence[Atom], da: Atom
     ) -> Sequence[Atom]:
         w, v = factors
-        dw, dv = self.perturbed(operands, w, v, la.product(tri.hermitian(da, self.lower), v))
+        a, da = (tri.hermitian(x, self.lower) for x in (operands[0], da))
+        dw, dv = self.perturbed(operands, a, w, v, la.product(da, v))
         if v.is_complex:
             # The reduction to a real tridiagonal matrix leaves alone the row that it starts from.
             real_row = (la.first_row(x if self.lower else flip(x, x.ndim - 2)) for x in (v, dv))
@@ -114,4 +147,11 @@ class EighTridiagonal(_Hermitian):
             join, edge = Concatenate(v.ndim - 2), zeros_like(tri.rows(v, 0, 1))
             moved = moved + join(la.scaled_rows(tri.rows(v, 1, n - 1), de), edge)
             moved = moved + join(edge, la.scaled_rows(tri.rows(v, 0, n - 1), de))
-        return self.perturbed(operands, w, v, moved)
+        return self.perturbed(operands, _dense(*operands), w, v, moved)
+
+
+def _dense(d: Atom, e: Atom) -> Atom:
+    like = full((*d.shape, d.shape[-1]), 0, d.dtype)
+    padded = Concatenate(d.ndim - 1)(e, full((*d.shape[:-1], 1), 0, d.dtype))
+    below = el.select(el.equal(la.below_diagonal(like), 1), la.by_column(padded, like), 0)
+    return el.select(tri.on_diagonal(like.shape), la.by_row(d, like), below + la.adjoint(below))
