@@ -7,6 +7,7 @@ from wengert import solvers  # noqa: F401  (It registers its rules.)
 from wengert.errors import RetraceWarning, SignatureError, TraceError
 from wengert.operators.at_a_point import jvp, linearize, stop_gradient, vjp
 from wengert.operators.checkpointing import checkpoint
+from wengert.operators.debugging import debug_nans
 from wengert.operators.derivatives import (
     derivative,
     grad,
@@ -66,6 +67,7 @@ __all__ = [
     "TraceError",
     "check_grads",
     "checkpoint",
+    "debug_nans",
     "derivative",
     "explain",
     "frule",

@@ -5,22 +5,26 @@ from collections.abc import Callable, Sequence
 from typing import Any, Literal
 
 from wengert.backends import cost
+from wengert.backends.nan_finder import NanFinder
 from wengert.backends.reference import Interpreted
 from wengert.ir import Block
 
-Backend = Literal["native", "numpy", "auto"]
+Backend = Literal["native", "numpy", "auto", "nans"]
 Runner = Callable[..., Sequence[Any]]
 
 
 class Executable:
     """A program and its current way to `run`, which may change from one call to the next."""
 
-    def __init__(self, program: Block, backend: Backend) -> None:
+    def __init__(self, program: Block, backend: Backend, hidden: int = 0) -> None:
+        """The search for NaNs looks at the last `hidden` results, and does not return them."""
         self.program = program
         self.is_native = False
         self.run: Runner
         self._budget = cost.compiling_seconds(program) if backend == "auto" else 0.0
-        if backend == "native" or (backend == "auto" and cost.is_worth_compiling(program)):
+        if backend == "nans":
+            self.run = NanFinder(program, hidden)
+        elif backend == "native" or (backend == "auto" and cost.is_worth_compiling(program)):
             self.compile()
         else:
             self._interpreted = Interpreted(program)

@@ -14,6 +14,7 @@ from typing import Any
 
 import numpy as np
 
+from wengert.backends import nan_finder
 from wengert.backends.choice import Backend, Executable
 from wengert.capture import attached, sharing
 from wengert.capture.evaluator import DEEPEST_CALL, Evaluator
@@ -23,7 +24,7 @@ from wengert.capture.journal import Journal
 from wengert.capture.regions import Deferred, Hints, Restart, Site
 from wengert.capture.session import Mode
 from wengert.errors import Location, RetraceWarning, TraceError
-from wengert.ir import Bailout, Block, located, walk
+from wengert.ir import Atom, Bailout, Block, located, walk
 from wengert.ir.verifier import verify
 from wengert.library import tracer
 from wengert.primitives.effects import Opaque, Remedy
@@ -79,11 +80,19 @@ class Captures:
         self.hints = Hints()
         self.retraces = 0
         self.written_paths: set[str] = set()
+        self.searches_for_nans = backend != "nans"  # Under `debug_nans`, with programs for that.
+        self._searcher: Captures | None = None
         _all_captures.add(self)
 
     def forget_callers_of(self, kind: Hashable) -> None:
         self.variants = [variant for variant in self.variants if kind not in variant.called]
-        self.quickest = self.variants[0] if self.variants and self.variants[0].quick else None
+        self._choose_quickest()
+
+    def _choose_quickest(self) -> None:
+        first = self.variants[0] if self.variants else None
+        self.quickest = first if first and first.quick else None
+        if nan_finder.SEARCHES:  # The quick path does not ask whether its thread is searching.
+            self.quickest = None
 
     def prepare(self, function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> None:
         """Capture and compile, with no effect on the world."""
@@ -104,7 +113,10 @@ class Captures:
         stopped: tuple[Variant, Bailout] | None = None,
     ) -> Any:
         """`stopped` tells of a program without effects that has been tried already."""
-        journal, mode = Journal(), Mode()
+        if nan_finder.is_searching() and self.searches_for_nans:
+            self._searcher = self._searcher or Captures("nans", self.is_prepared, self.touch)
+            return self._searcher.call(function, args, kwargs)
+        journal, mode = Journal(), Mode(masked=self.backend == "nans")
         cause: tuple[Location | None, str] | None = None
         if stopped:
             mode, cause = _next_mode(mode, *stopped), _cause(stopped[1])
@@ -158,7 +170,7 @@ class Captures:
                 :MOST_VARIANTS
             ]
             self.variants = sorted(latest_first, key=lambda v: sum(v.mode))
-            self.quickest = self.variants[0] if self.variants[0].quick else None
+        self._choose_quickest()
 
     def _count_retrace(self, cause: tuple[Location | None, str] | None) -> None:
         if self.hints.escapes:
@@ -235,7 +247,9 @@ class Captures:
         expression = exporter.expression(result)
         exporter.flush()
         destinations = exporter.destinations()
-        program = simplify(Block(heap.inputs.params, evaluator.root.ops, exporter.atoms))
+        hidden = _differentiated_values(evaluator) if self.backend == "nans" else []
+        results = [*exporter.atoms, *hidden]
+        program = simplify(Block(heap.inputs.params, evaluator.root.ops, results))
         verify(program)
         is_reusable = raises is None and not evaluator.has_escaped
         # Another program for the same keywords is compiled once it has proved hot. But if the
@@ -243,9 +257,8 @@ class Captures:
         alike = [v for v in self.variants if v.keywords == kwargs.keys()]
         will_last = not alike or (len(alike) == 1 and alike[0].writes)
         is_main = is_reusable and (will_last or self.compiles_all)
-        executable = Executable(
-            program, self.backend if is_main or self.backend == "numpy" else "auto"
-        )
+        backend = "auto" if self.backend == "native" and not is_main else self.backend
+        executable = Executable(program, backend, len(hidden))
         calls_python = any(isinstance(op.primitive, Opaque) for op in walk(program.ops))
         is_quick = is_reusable and not calls_python
         variant = Variant(
@@ -282,6 +295,17 @@ def _forget_callers_of(kind: Hashable) -> None:
 
 
 attached.WATCHERS.append(_forget_callers_of)
+
+
+def leave_quick_paths() -> None:
+    for captures in list(_all_captures):
+        captures.quickest = None
+
+
+def _differentiated_values(evaluator: Evaluator) -> list[Atom]:
+    """A derivative may be finite where the value, which it does not need, is NaN."""
+    defined = {y for op in evaluator.root.ops for y in op.results}
+    return [y for y in evaluator.values_differentiated if y in defined]
 
 
 class _Doubtful(BaseException):

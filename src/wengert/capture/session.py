@@ -38,6 +38,7 @@ class Session:
         self.notes: dict[Site, object] = {}  # What became of each loop and branch, for `explain`.
         self.classes: dict[int, type] = {}  # Those that the function itself defined.
         self.differentiated: set[Atom] = set()
+        self.values_differentiated: list[Atom] = []
         self.uses: list[Use] = []  # Of each derivative that is being taken, outermost first.
         self.placeholders: set[Atom] = set()
         self._constant: set[Atom] = set()

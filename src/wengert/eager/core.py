@@ -10,7 +10,7 @@ import numpy as np
 
 from wengert.capture.builtins import handles
 from wengert.eager import programs
-from wengert.eager.graph import Node, Vertex, gradients
+from wengert.eager.graph import Node, Vertex, check_new_nans, gradients, origin
 from wengert.eager.lifting import lift
 from wengert.eager.memory import Memory, Step, replaced, viewed
 from wengert.eager.modes import State, derivative_depth, state
@@ -207,6 +207,8 @@ def results(
         found = programs.compiled(function, tuple(arrays), options, key)
     else:
         found = _plainly(function, tuple(arrays), options)
+    if (line := origin()) is not None:
+        check_new_nans(arrays, found, "this line", line)
     made, index = [], 0
     for y in found:
         if isinstance(y, np.ndarray) and y.dtype.kind in "biufc":

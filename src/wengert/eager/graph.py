@@ -3,15 +3,18 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from wengert.backends import nan_finder
 from wengert.capture import attributes
 from wengert.capture.builtins import handles
 from wengert.capture.evaluator import Evaluator
+from wengert.eager import programs
 from wengert.eager.programs import Adjoint, emit_pull, pull
+from wengert.errors import Location, callers_location
 from wengert.library.operands import atom
 from wengert.library.values import new_array
 from wengert.primitives.effects import WatchNan
@@ -21,12 +24,29 @@ from wengert.transforms.strong_zeros import seed_mask
 class Node:
     """One recorded operation. Once its residuals are released, it has no `parents` either."""
 
-    __slots__ = ("adjoint", "parents", "residuals")
+    __slots__ = ("adjoint", "origin", "parents", "residuals")
 
     def __init__(
         self, adjoint: Adjoint, residuals: tuple[Any, ...], parents: tuple[Vertex, ...]
     ) -> None:
         self.adjoint, self.residuals, self.parents = adjoint, residuals, parents
+        self.origin = origin()
+
+
+def origin() -> Location | None:
+    """The user's line, if `debug_nans` may want it."""
+    return callers_location() if nan_finder.SEARCHES else None
+
+
+handles(origin)(lambda ev: None)
+
+
+def check_new_nans(given: Iterable[Any], made: Iterable[Any], what: str, at: Any) -> None:
+    if nan_finder.is_searching() and any(map(_has_nan, made)) and not any(map(_has_nan, given)):
+        raise nan_finder.nan_error(f"a NaN was first made in {what}", at)
+
+
+handles(check_new_nans)(lambda ev, *_: None)  # A program searches for itself.
 
 
 class Vertex:
@@ -105,6 +125,8 @@ def _sweep(
                 found[number] = weight
         given = None if mask is None else tuple([masks.pop(k, None) for k in step.results])
         terms = pull(step.adjoint, step.residuals, weights, given)
+        if mask is not None and pull is programs.pull:
+            check_new_nans(weights, terms, "the derivative of this line", step.node.origin)
         _add(sums, step.parents, terms)
         if mask is not None:
             _add(masks, step.parents, terms[len(step.parents) :])
@@ -122,6 +144,8 @@ def _conjugate(x: Any) -> Any:
 
 
 def _has_nan(x: Any) -> bool:
+    if not isinstance(x, np.ndarray | float | complex):
+        return False
     squares = np.vdot(x, x)  # One pass, and no array of flags.
     return bool(squares != squares)
 

@@ -43,6 +43,7 @@ class _Program(Captured):
     def __init__(self, handler: Function) -> None:
         self.handler = handler
         self._captures = Captures("auto", is_prepared=False)
+        self._captures.searches_for_nans = False  # Only the graph knows the user's lines.
 
     def __capture__(self, ev: Evaluator, /, *args: Any, **kwargs: Any) -> Any:
         return self.handler(ev, *args)

@@ -89,6 +89,7 @@ class Recording:
         self.value = trees.snapshot(ev, result)
         self.outputs = [trees.inexact(leaf) for leaf in leaves]
         self.ops = ev.take_since(start)
+        ev.values_differentiated += self.outputs
 
     def allows(self, use: Use) -> bool:
         """Whether every rule of the user's serves this mode."""

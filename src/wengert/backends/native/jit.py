@@ -1,17 +1,25 @@
 """From LLVM IR to machine code in this process."""
 
 import itertools
+import os
 import threading
 from collections.abc import Sequence
 from functools import cache
 from typing import Any
 
+import llvmlite
 import llvmlite.binding as llvm
 
+from wengert.backends.native import disk_cache
 from wengert.backends.native.code import Module
 from wengert.backends.native.processor import processor
 
+_RECIPE = "1"  # Raise it when the options of this module change: it is part of the cache's keys.
 _lock = threading.RLock()
+if hasattr(os, "register_at_fork"):  # A child must not inherit LLVM in the middle of a job.
+    os.register_at_fork(
+        before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release
+    )
 _numbers = itertools.count()
 
 
@@ -41,15 +49,25 @@ def _optimise(module: Any, machine: Any) -> None:
     builder.getModulePassManager().run(module, builder)
 
 
-def link(module: Module, exports: Sequence[str]) -> Any:
-    """A library that maps each export to its address. The code is freed with it."""
-    with _lock:
-        machine, jit = _toolchain()
-        parsed = llvm.parse_assembly(module.text(), llvm.create_context())
+def _machine_code(text: str) -> bytes:
+    machine, _ = _toolchain()
+    versions = str(llvm.llvm_version_info), llvmlite.__version__, _RECIPE
+    key = disk_cache.key_of(*versions, machine.triple, *map(str, processor()), text)
+    code = disk_cache.load(key)
+    if code is None:
+        parsed = llvm.parse_assembly(text, llvm.create_context())
         parsed.triple, parsed.data_layout = machine.triple, str(machine.target_data)
         parsed.verify()
         _optimise(parsed, machine)
-        builder = llvm.JITLibraryBuilder().add_object_img(machine.emit_object(parsed))
+        disk_cache.store(key, code := machine.emit_object(parsed))
+    return code
+
+
+def link(module: Module, exports: Sequence[str]) -> Any:
+    """A library that maps each export to its address. The code is freed with it."""
+    with _lock:
+        _, jit = _toolchain()
+        builder = llvm.JITLibraryBuilder().add_object_img(_machine_code(module.text()))
         builder.add_current_process()
         for name, address in module.symbols.items():
             builder.import_symbol(name, address)
