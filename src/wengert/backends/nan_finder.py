@@ -102,6 +102,8 @@ class _Run:
         blames = [_NO_ONE if x.blame is None else x.blame for x in operands]
         if op.primitive is el.select:
             inherited = np.where(operands[0].array, *blames[1:])
+        elif op.primitive.moves_data:
+            inherited = _moved(op, operands, y)
         else:
             inherited = np.full(y.shape, _NO_ONE)
             for blame in blames:
@@ -111,6 +113,21 @@ class _Run:
             first = np.unravel_index(is_new.argmax(), y.shape) if is_pointwise else None
             self.culprits.append((_account(op, operands, first), op.location))
         return np.where(is_new, len(self.culprits) - 1, np.where(is_nan, inherited, _NO_ONE))
+
+
+def _moved(op: Op, operands: list[_Value], y: Any) -> Any:
+    """Where each culprit's NaNs go, found by moving them alone. The earliest one wins."""
+    culprits = {k for x in operands if x.blame is not None for k in np.unique(x.blame)}
+    inherited = np.full(y.shape, _NO_ONE)
+    for culprit in sorted(culprits - {_NO_ONE}, reverse=True):
+        alone = [
+            np.where(x.blame == culprit, np.nan, np.zeros_like(x.array))
+            if atom.is_inexact
+            else x.array
+            for x, atom in zip(operands, op.operands)
+        ]
+        inherited[np.isnan(op.primitive.evaluate_all(*alone)[0])] = culprit
+    return inherited
 
 
 def _account(op: Op, operands: list[_Value], entry: tuple[Any, ...] | None) -> str:
