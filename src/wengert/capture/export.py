@@ -17,7 +17,7 @@ from wengert.capture.guards import Generated, Source
 from wengert.capture.heap import Heap, Outside
 from wengert.capture.iteration import Iteration, Range
 from wengert.capture.journal import current_journal
-from wengert.capture.slots import raw_get, raw_set, refill, slots_of
+from wengert.capture.slots import plain_name, raw_get, raw_set, refill, slots_of
 from wengert.errors import TraceError
 from wengert.ir import ArrayType, Atom, current
 from wengert.library.families import Family, family_of
@@ -219,10 +219,17 @@ class Exporter(Generated):
         if isinstance(value, BaseException):
             self.lines.append(f"{name}.args = {export(value.args)}")
         for slot in slots_of(value):
-            self._set(name, slot, export(raw_get(value, slot)))
+            self._set(value, name, slot, export(raw_get(value, slot)))
 
-    def _set(self, name: str, key: Any, expression: str) -> None:
-        self.lines.append(f"{self.constant(raw_set)}({name}, {self.constant(key)}, {expression})")
+    def _set(self, owner: Any, name: str, key: Any, expression: str) -> None:
+        is_deleted = expression == self.constant(MISSING)
+        if not is_deleted and (slot := plain_name(owner, key)):
+            line = f"{name}.{slot} = {expression}"
+        elif not is_deleted and type(owner) is dict:
+            line = f"{name}[{self.constant(key)}] = {expression}"
+        else:
+            line = f"{self.constant(raw_set)}({name}, {self.constant(key)}, {expression})"
+        self.lines.append(line)
 
     def _refill(self, name: str, contents: Any, export: Callable[[Any], str]) -> None:
         if isinstance(contents, dict):
@@ -237,7 +244,7 @@ class Exporter(Generated):
         for record in self.heap.written():
             name = self._object(record.source, record.real)
             for key, value in record.writes().items():
-                self._set(name, key, export(value))
+                self._set(record.real, name, key, export(value))
             if record.appended:
                 self.lines.append(
                     f"list.extend({name}, [{', '.join(map(export, record.appended))}])"

@@ -24,6 +24,7 @@ from wengert.capture.slots import (
     Overlay,
     members,
     plain_copy,
+    plain_name,
     raw_get,
     raw_set,
     refill,
@@ -227,6 +228,8 @@ class Heap:
             expression = f"{constant(vars(owner))}.get({constant(key)}, MISSING)"
         elif type(owner) is list:
             expression = f"{holder}[{key}]"
+        elif (slot := plain_name(owner, key)) and raw_get(owner, key) is not MISSING:
+            expression = f"{holder}.{slot}"  # If it is unset, the error is a miss.
         else:
             expression = f"{constant(raw_get)}({holder}, {constant(key)})"
         source = self.prologue.read(expression, path)

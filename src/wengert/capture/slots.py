@@ -42,6 +42,18 @@ def raw_set(owner: Any, key: Any, value: Any) -> None:
         delattr(owner, key)
 
 
+def plain_name(owner: Any, key: Any) -> str | None:
+    """The name of a slot, if `owner.name` is sure to reach it and to run no code."""
+    kind = type(owner)
+    if not (
+        isinstance(key, types.MemberDescriptorType) and all(map(kinds.is_frozen, kind.__mro__))
+    ):
+        return None
+    hooks = ("__getattr__", "__getattribute__", "__setattr__")
+    is_hooked = any(hook in vars(cls) for cls in kind.__mro__[:-1] for hook in hooks)
+    return key.__name__ if not is_hooked and getattr(kind, key.__name__, None) is key else None
+
+
 def slots_of(thing: Any) -> list[Any]:
     """The keys of an object's state, apart from its items and its `__dict__`."""
     if isinstance(thing, types.CellType):
