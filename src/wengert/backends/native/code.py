@@ -250,6 +250,7 @@ class Function:
         self.prologue: list[str] = []
         self.lines: list[str] = []
         self.values: dict[str, Value] = {}  # By name. Every other name is a pointer's.
+        self.interior: object = None  # That of the kernel whose body is being written.
         self._count = 0
         self._known: dict[str, str] = {}
         module.parts[name] = ""
@@ -322,9 +323,12 @@ class Function:
         self.lines.append(f"{name}:")
         self.forget()
 
-    def forget(self) -> None:
+    def remembered(self) -> dict[str, str]:
+        return self._known
+
+    def forget(self, except_for: dict[str, str] | None = None) -> None:
         """What has been computed so far may not be available from here on."""
-        self._known = {}
+        self._known = except_for or {}
 
     def jump(self, name: str) -> None:
         self.line(f"br label %{name}")

@@ -18,6 +18,7 @@ from wengert.backends.native.addressing import (
 )
 from wengert.backends.native.code import Function, Value
 from wengert.backends.native.fusion import VIEWS, significant
+from wengert.backends.native.interior import is_inside
 from wengert.ir import INT, Atom, Const, Extent, Op, Var, as_extent
 from wengert.primitives.buffers import Accumulate, Gather, Read, WindowUpdate
 from wengert.primitives.elementwise import Convert
@@ -195,7 +196,7 @@ class Elements:
             if j.base is None and not j.stride and isinstance(length, int):
                 if not 0 <= j.offset < length:
                     return self.at(base, index, lanes)
-            elif length != n:
+            elif length != n and not (isinstance(length, int) and is_inside(j, length, lanes)):
                 inside = inside.where(j.value(lanes).below(self.places.size(length)))
         masked = lanes
         for condition in filter(None, (inside.all_if, inside.each_if)):

@@ -11,11 +11,13 @@ import numpy as np
 from wengert.backends.native import arithmetic
 from wengert.backends.native.addressing import Index, Lanes, Number, Size, joined, parts
 from wengert.backends.native.code import Function, Value, Variable
+from wengert.backends.native.interior import in_two_versions
 from wengert.backends.native.sharing import Chunk, chunk_length, shared
 from wengert.primitives.elementwise import real_dtype
 
 _LARGEST_UNROLLED = 10  # Elements. Straight-line code lets a small array live in registers.
 _SHORTEST_VECTOR = 4
+_FEWEST_VERSIONED = 256  # Elements. A smaller array is mostly edge.
 
 Visit = Callable[[tuple[Index, ...], Lanes], None]
 
@@ -55,7 +57,16 @@ def sweep(
     code: Function, shape: Sequence[Size], width: int, visit: Visit, unroll: bool = True
 ) -> None:
     """Visit every index of a shape in row-major order, the last axis `width` at a time."""
+    _nest(code, shape, width, _versioned(visit, shape), unroll)
 
+
+def _versioned(visit: Visit, shape: Sequence[Size]) -> Visit:
+    if math.prod(n if isinstance(n, int) else _FEWEST_VERSIONED for n in shape) < _FEWEST_VERSIONED:
+        return visit
+    return lambda index, lanes: in_two_versions(lanes.code, index, lambda: visit(index, lanes))
+
+
+def _nest(code: Function, shape: Sequence[Size], width: int, visit: Visit, unroll: bool) -> None:
     def axis(index: tuple[Index, ...]) -> None:
         rest = shape[len(index) :]
         if not rest or (unroll and width == 1 and is_tiny(rest)):
@@ -131,12 +142,12 @@ class Cut:
         """Visit one chunk."""
         if self.chunks == 1:
             return sweep(code, self.shape, width, visit, unroll)
-        axis, start = self.axis, Index.of(chunk.start)
+        axis, start, visit = self.axis, Index.of(chunk.start), _versioned(visit, self.shape)
 
         def moved(index: tuple[Index, ...], lanes: Lanes) -> None:
             visit((*index[:axis], index[axis].plus(start), *index[axis + 1 :]), lanes)
 
-        sweep(
+        _nest(
             code, [*self.shape[:axis], chunk.length, *self.shape[axis + 1 :]], width, moved, unroll
         )
 
