@@ -1,6 +1,6 @@
 """Layers and losses with PyTorch's names. Each is one NumPy function, applied to tensors."""
 
-from wengert.nn import functional, init
+from wengert.nn import functional, init, utils
 from wengert.nn.activations import (
     GELU,
     LeakyReLU,
@@ -77,4 +77,5 @@ __all__ = [
     "Tanh",
     "functional",
     "init",
+    "utils",
 ]

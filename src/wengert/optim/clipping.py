@@ -11,7 +11,7 @@ from wengert.eager import programs
 from wengert.eager.core import new_tensor
 from wengert.eager.memory import Memory
 from wengert.eager.tensor import Tensor
-from wengert.optim.entrywise import refuse_option, store
+from wengert.optim.entrywise import refuse_option, settled, store
 
 
 def _gradients(parameters: Tensor | Iterable[Tensor]) -> list[Tensor]:
@@ -25,6 +25,7 @@ def _gradients(parameters: Tensor | Iterable[Tensor]) -> list[Tensor]:
 
 
 def _scaled(max_norm: float, *grads: Any, order: float) -> tuple[Any, ...]:
+    order = settled(order)
     norms = [np.linalg.norm(x.ravel(), order) for x in grads]
     total = np.linalg.norm(np.stack(norms), order)
     scale = np.minimum(max_norm / (total + 1e-6), 1.0)

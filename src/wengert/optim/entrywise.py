@@ -111,15 +111,15 @@ def refuse_option(name: str, value: Any) -> None:
 
 def unless_zero(number: Any) -> float | None:
     """None in place of 0, for a term that is then left out."""
-    return float(number) if _is_nonzero(float(number)) else None
+    return float(number) if settled(float(number) != 0) else None
 
 
-def _is_nonzero(number: float) -> bool:
-    return number != 0
+def settled(value: Any) -> Any:
+    """The value itself. In a program it is a guarded constant, so only its own case is compiled."""
+    return value
 
 
-# A guard, where a branch would put both forms of the update into the program.
-handles(_is_nonzero)(lambda ev, number: bool(concrete(number != 0)))
+handles(settled)(lambda ev, value: concrete(value))
 
 
 def filled_like(parameter: Tensor, value: float) -> Tensor:
