@@ -37,7 +37,9 @@ docs: $(VENV)/has-wengert
 
 bench: $(if $(filter $(BENCH_VENV)/bin/python,$(BENCH_PYTHON)),$(BENCH_VENV)/has-bench)
 	$(BENCH_PYTHON) benchmarks/run.py $(ARGS)
+	$(if $(ARGS),,$(BENCH_PYTHON) benchmarks/training.py)
 	$(if $(ARGS),,$(BENCH_PYTHON) benchmarks/scaling.py)
+	$(if $(ARGS),,$(BENCH_PYTHON) benchmarks/growth.py)
 
 clean:
 	rm -rf $(VENV) $(BENCH_VENV) build dist .mypy_cache .pytest_cache .ruff_cache

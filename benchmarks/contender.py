@@ -5,17 +5,14 @@ import functools
 import importlib
 import itertools
 import multiprocessing
+import os
 import time
 import traceback
 
 import numpy as np
 
-WENGERT, PLAIN = "wengert", "plain function"
+WENGERT, DIRECT, PLAIN = "wengert", "unprepared", "plain function"
 DISTINCT_INPUTS = 4
-
-
-class Unsupported(Exception):
-    """wengert cannot do this workload."""
 
 
 class Failed(Exception):
@@ -25,12 +22,12 @@ class Failed(Exception):
 class Contender:
     """wengert, the plain function or a port. Starting it makes the first call."""
 
-    def __init__(self, workload, name, size):
+    def __init__(self, workload, name, size, cache):
         self.name = name
         self.samples = []  # Seconds per call, one for each round.
         context = multiprocessing.get_context("spawn")
         self._pipe, theirs = context.Pipe()
-        self._process = context.Process(target=_serve, args=(theirs, workload, name, size))
+        self._process = context.Process(target=_serve, args=(theirs, workload, name, size, cache))
         self._process.start()
         theirs.close()
         self.first_call, self.results = self._reply()
@@ -54,7 +51,8 @@ class Contender:
         return reply
 
 
-def _serve(pipe, workload, name, size):
+def _serve(pipe, workload, name, size, cache):
+    os.environ["WENGERT_CACHE"] = cache
     try:
         function, calls, first_call = _start(workload, name, size)
         pipe.send((first_call, [copy.copy(function(*call)) for call in calls[-2:]]))
@@ -66,8 +64,6 @@ def _serve(pipe, workload, name, size):
             pipe.send(estimate)
     except EOFError:
         pass
-    except Unsupported as error:
-        pipe.send(error)
     except Exception:
         pipe.send(Failed(f"{name} raised\n{traceback.format_exc()}"))
 
@@ -88,8 +84,14 @@ def _start(workload_name, name, size):
     noise = np.random.default_rng(1).normal(size=(DISTINCT_INPUTS, *x0.shape))
     inputs = [x0 * (1 + 1e-3 * change) for change in noise]
 
-    if name == WENGERT:
-        return _start_wengert(workload.KIND, f, x0, args, inputs)
+    if name in (WENGERT, DIRECT):
+        import wengert as wg
+
+        if name == DIRECT:
+            return _first_call(lambda: derivative_of(f, workload.KIND), args, inputs)
+        return _first_call(
+            lambda: wg.prepare(derivative_of(f, workload.KIND), x0, *args), args, inputs
+        )
     if name == PLAIN:
         return _first_call(lambda: f, args, inputs)
     port = importlib.import_module(f"peers.{workload_name}").PORTS[name]
@@ -99,18 +101,12 @@ def _start(workload_name, name, size):
     return _first_call(lambda: port(size), (), inputs)
 
 
-def _start_wengert(kind, f, x0, args, inputs):
+def derivative_of(f, kind):
     import wengert as wg
 
-    operator = {
-        "gradient": wg.grad,
-        "sparse_jacobian": functools.partial(wg.jacobian, sparse=True),
-        "sparse_hessian": functools.partial(wg.hessian, sparse=True),
-    }[kind]
-    try:
-        return _first_call(lambda: wg.prepare(operator(f), x0, *args), args, inputs)
-    except wg.TraceError as error:
-        raise Unsupported(error.problem) from None
+    if kind == "gradient":
+        return wg.grad(f)
+    return {"sparse_jacobian": wg.jacobian, "sparse_hessian": wg.hessian}[kind](f, sparse=True)
 
 
 def _first_call(build, args, inputs):

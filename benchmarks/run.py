@@ -3,7 +3,9 @@
 Every contender has its own process, and only one runs at a time. They take turns, round after
 round, so that noise hits all alike; a figure is the median over the rounds. The input changes
 from call to call, and none is the one that was prepared. A first call includes preparing,
-tracing and compiling, but not imports or making the data.
+tracing and compiling, but not imports or making the data. wengert's is made with an empty disk
+cache, and then in another process with the cache that it has filled. `unprepared` is the operator's
+result, simply called, with no cache.
 """
 
 import argparse
@@ -15,10 +17,13 @@ import platform
 import re
 import statistics
 import sys
+import tempfile
 import time
 from pathlib import Path
+from typing import NamedTuple
 
-from contender import PLAIN, WENGERT, Contender, Failed, Unsupported
+import chart
+from contender import DIRECT, PLAIN, WENGERT, Contender, Failed
 
 WORKLOADS = sorted(path.stem for path in (Path(__file__).parent / "workloads").glob("*.py"))
 PACKAGES = ("wengert", "numpy", "scipy", "llvmlite", "jax", "torch", "casadi", "asdex")
@@ -56,18 +61,29 @@ def difference(ours, theirs):
     return max(errors)
 
 
-def measure(workload, options):
-    """Print a workload's table, and return how many times faster wengert is than the best port."""
-    with contextlib.ExitStack() as processes:
+class Result(NamedTuple):
+    speed: float  # The fastest port's time over ours.
+    unprepared: float  # Its time over the prepared call's.
+    first_call: float
+    cached_first_call: float
+    first_call_of_jax: float | None
 
-        def started(name):
-            contender = Contender(workload, name, options.size)
+
+def measure(workload, options):
+    """Print a workload's table, and return wengert's figures."""
+    with contextlib.ExitStack() as processes:
+        folder = processes.enter_context(tempfile.TemporaryDirectory())
+
+        def started(name, cache="0"):
+            contender = Contender(workload, name, options.size, cache)
             return processes.enter_context(contextlib.closing(contender))
 
-        ours = started(WENGERT)
+        ours, cached = started(WENGERT, folder), started(WENGERT, folder)
+        cached.close()
         ports = [started(name) for name in importlib.import_module(f"peers.{workload}").PORTS]
-        differences = {port: f"{difference(ours, port):.0e}" for port in ports}
-        contenders = [ours, *ports, started(PLAIN)]
+        direct = started(DIRECT)
+        differences = {other: f"{difference(ours, other):.0e}" for other in (direct, *ports)}
+        contenders = [ours, direct, *ports, started(PLAIN)]
         for _ in range(options.rounds):
             for contender in contenders:
                 time.sleep(PAUSE)
@@ -82,7 +98,28 @@ def measure(workload, options):
             speed = f"{fastest / median:.2f}x"
             figures += [speed, duration(contender.first_call), differences.get(contender, "")]
         print_row(f"  {contender.name}", *figures)
-    return fastest / medians[ours]
+    print_row("  wengert, cached", "", "", "", duration(cached.first_call))
+    jax = next((port.first_call for port in ports if port.name == "jax"), None)
+    ratios = fastest / medians[ours], medians[direct] / medians[ours]
+    return Result(*ratios, ours.first_call, cached.first_call, jax)
+
+
+def summarise(results):
+    def mean_and(extreme, figures):
+        name = extreme(figures, key=figures.get)
+        mean = statistics.geometric_mean(figures.values())
+        label = "lowest" if extreme is min else "highest"
+        return f"geometric mean {mean:.2f}, {label} {figures[name]:.2f} ({name})"
+
+    def each(figure):
+        return {name: value for name, result in results.items() if (value := figure(result))}
+
+    print(f"\nOver {len(results)} workload(s):")
+    print("  speed over the fastest port:", mean_and(min, each(lambda r: r.speed)))
+    print("  unprepared time over prepared:", mean_and(max, each(lambda r: r.unprepared)))
+    print("  cached first call, in seconds:", mean_and(max, each(lambda r: r.cached_first_call)))
+    if beside_jax := each(lambda r: r.first_call_of_jax and r.first_call / r.first_call_of_jax):
+        print("  first call over the jax port's:", mean_and(max, beside_jax))
 
 
 def print_row(name, *figures):
@@ -95,6 +132,7 @@ def parse_options():
     parser.add_argument("--size", choices=("small", "bench"), default="bench")
     parser.add_argument("--rounds", type=int, default=11, help="turns for each contender")
     parser.add_argument("--seconds", type=float, default=0.25, help="the length of a turn")
+    parser.add_argument("--chart", type=Path, help="where to save a chart of the speeds, as SVG")
     options = parser.parse_args()
     if unknown := set(options.workloads) - set(WORKLOADS):
         parser.error(f"no workload is called {', '.join(sorted(unknown))}")
@@ -109,21 +147,18 @@ def main():
     print(f"\nSize {options.size}. Speed is the fastest port's time over this one's;")
     print("spread is half the interquartile range; difference is from wengert's result.\n")
     print_row("", "per call", "spread", "speed", "first call", "difference")
-    speeds, failures = {}, []
+    results, failures = {}, []
     for workload in options.workloads or WORKLOADS:
         print(workload, flush=True)
         try:
-            speeds[workload] = measure(workload, options)
-        except Unsupported as reason:
-            print(f"  not supported yet: {reason}")
+            results[workload] = measure(workload, options)
         except Failed as error:
             print(f"  FAILED: {error}")
             failures.append(workload)
-    if speeds:
-        worst = min(speeds, key=speeds.get)
-        print(f"\nwengert's speed over the fastest port, on {len(speeds)} workload(s):")
-        print(f"  geometric mean {statistics.geometric_mean(speeds.values()):.2f}x", end="")
-        print(f", lowest {speeds[worst]:.2f}x ({worst})")
+    if results:
+        summarise(results)
+    if results and options.chart:
+        options.chart.write_text(chart.of({name: r.speed for name, r in results.items()}))
     if failures:
         sys.exit(f"Failed: {', '.join(failures)}")
 

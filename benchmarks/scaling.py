@@ -1,8 +1,11 @@
 """How memory, preparation and the cost of a gradient grow with a loop or a sparse matrix."""
 
 import multiprocessing
+import os
 import resource
 import statistics
+import subprocess
+import sys
 import time
 from concurrent.futures import ProcessPoolExecutor
 
@@ -72,7 +75,14 @@ def rod(cells):
     return np.full(cells, 0.2), np.sin(0.01 * np.arange(cells))
 
 
+def import_seconds():
+    script = "import numpy, time; t = time.time(); import wengert; print(time.time() - t)"
+    return float(subprocess.check_output([sys.executable, "-c", script]))
+
+
 def main():
+    os.environ["WENGERT_CACHE"] = "0"
+    print(f"Import, after NumPy's: {statistics.median(import_seconds() for _ in range(9)):.2f} s")
     for side in (316, 1000):  # Each in a process of its own, for the sake of its peak.
         with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
             process.submit(measure_plate, side).result()
