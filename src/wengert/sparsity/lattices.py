@@ -13,9 +13,11 @@ from wengert.primitives.patterns import Indices
 
 _SAMPLE = 1000  # Rows.
 _COMMON = 0.25  # The share of them that has a step, if it belongs to the stencil.
+_MOST_FORMS = 0.5  # The share of them that may differ by more than a shift.
 _LONGEST_ROW = 40
 _MOST_GAPS = 600  # With more different distances between a row's columns, it is no stencil.
 _MOST_COLOURS = 64
+_MOST_STEPS = 200  # So few colours seldom avoid more, and the search would take seconds.
 _MOST_GRIDS = 3
 _LEAST_EXTENT = 5  # A stride that is a smaller multiple of another is a few steps along its axis.
 _BEAM = 300  # Partial choices of `a` that are kept.
@@ -23,7 +25,11 @@ _BEAM = 300  # Partial choices of `a` that are kept.
 
 def lattice_colours(starts: Indices, columns: Indices, width: int, most: int) -> Iterator[Indices]:
     """Guesses with at most `most` colours, for a matrix by rows that has `width` columns."""
-    left, right, rows = _pairs(starts, columns)
+    left, right, owners = _pairs(starts, columns)
+    # A stencil's rows are shifts of a few. Rows with other gaps have other sums of their roots.
+    forms = np.bincount(owners, np.sqrt(right - left))
+    if len(np.unique(forms)) > _MOST_FORMS * (rows := len(forms)):
+        return
     gaps, counts = np.unique(right - left, return_counts=True)
     is_common = counts >= _COMMON * rows
     if len(gaps) > _MOST_GAPS or not is_common.any():
@@ -34,6 +40,8 @@ def lattice_colours(starts: Indices, columns: Indices, width: int, most: int) ->
         # The rare steps wrap round a periodic grid. Ignoring them leaves a seam to be mended.
         common, limit = steps[counts >= _COMMON * rows], min(most, _MOST_COLOURS)
         for wanted in [steps, common] if len(common) < len(steps) else [steps]:
+            if len(wanted) > _MOST_STEPS:
+                continue
             for p in range(np.diff(starts).max(), limit + 1):
                 if (a := _multipliers(wanted, p)) is not None:
                     yield _points(np.arange(width), grid, width) @ a % p
@@ -41,8 +49,8 @@ def lattice_colours(starts: Indices, columns: Indices, width: int, most: int) ->
                     break
 
 
-def _pairs(starts: Indices, columns: Indices) -> tuple[Indices, Indices, int]:
-    """The pairs of columns in some rows, among them the first and last, and how many rows."""
+def _pairs(starts: Indices, columns: Indices) -> tuple[Indices, Indices, Indices]:
+    """The pairs of columns in some rows, among them the first and last, and whose each is."""
     lengths = np.diff(starts)
     rows = np.flatnonzero((lengths > 1) & (lengths <= _LONGEST_ROW))
     if len(rows) > _SAMPLE:  # An even spacing could fall in step with the grid.
@@ -50,7 +58,7 @@ def _pairs(starts: Indices, columns: Indices) -> tuple[Indices, Indices, int]:
     first, second = np.triu_indices(lengths[rows].max(initial=0), 1)
     row, pair = np.nonzero(second < lengths[rows, None])
     at = starts[rows[row]]
-    return columns[at + first[pair]], columns[at + second[pair]], len(rows)
+    return columns[at + first[pair]], columns[at + second[pair]], row
 
 
 def _grids(grid: list[int], strides: list[int]) -> list[list[int]]:
