@@ -170,3 +170,17 @@ def test_a_callback_picks_among_roots_that_are_real_only_sometimes(largest):
         return brentq(lambda t: largest(np.roots([1, 0, -p, -t])) - 2, 0.1, 20)
 
     assert wg.value_and_grad(constant_term)(1.0) == pytest.approx((6, -2))
+
+
+def test_a_switch_so_steep_that_its_exponential_overflows():
+    def area(start):
+        return quad(lambda t: t / (1 + np.exp(500 * (start - t))), -1, 2, points=[1])[0]
+
+    def amount(start):
+        def rate(t, y):
+            return [t / (1 + np.exp(500 * (start - t)))]
+
+        return solve_ivp(rate, (-1, 2), [0.0], rtol=1e-9, atol=1e-11, max_step=0.1).y[0, -1]
+
+    for f in area, amount:  # 2 - start² / 2, less a constant.
+        assert [wg.grad(f)(1.0), wg.hessian(f)(1.0)] == pytest.approx([-1, -1], rel=1e-5)

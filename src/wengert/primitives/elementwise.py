@@ -182,9 +182,10 @@ class _Divide(_LinearInFirst):
             return da / b
         # Not -a db / b², which overflows long before the quotient does.
         if _is_exponential(b, _DEPTH):  # Then db is as large as b, and y / b would underflow.
-            slope = unless_overflowed(db / b * op.result, b, op.result)
-        else:
-            slope = db * (op.result / b)
+            slope = _relative(db, b) * op.result
+            change = gate(-slope, a) if da is None else _relative(da, b) - slope
+            return unless_overflowed(change, b, op.result)
+        slope = db * (op.result / b)
         return gate(-slope, a) if da is None else da / b - slope
 
 
@@ -287,7 +288,18 @@ def unless_overflowed(t: Atom, x: Atom, y: Atom) -> Atom:
     """
     if x.is_complex or not _is_exponential(x, _DEPTH):
         return t
-    return gate(t, convert(~(equal(y, 0) & isinf(x) & _is_regular(x, _DEPTH)), t.dtype))
+    # No comparisons: a solver would take them for discontinuities.
+    return gate(t, convert(isfinite(x) | ~(isfinite(y) & _is_regular(x, _DEPTH)), t.dtype))
+
+
+def _relative(t: Atom, x: Atom) -> Atom:
+    """`t / x`. The tangent of an exponential overflows before it does, so that is divided first."""
+    if op := producer(t, scale):
+        return scale(_relative(op.operands[0], x), op.operands[1])
+    if (op := producer(t, multiply)) and (source := _growth(op.operands[1], 1)):
+        if source.primitive.name in _EXPONENTIALS:
+            return op.operands[0] * (op.operands[1] / x)
+    return t / x
 
 
 _DEPTH = 4  # How far back to look for an exponential.
@@ -315,7 +327,7 @@ def _is_regular(x: Atom, depth: int) -> Atom:
         return isfinite(x)
     flags = [_is_regular(y, depth - 1) for y in op.operands]
     if op.primitive.name == "power":
-        flags.append(not_equal(op.operands[0], 0))
+        flags.append(isfinite(1 / op.operands[0]))
     return reduce(bitwise_and, flags)
 
 

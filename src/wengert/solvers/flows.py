@@ -12,7 +12,7 @@ import numpy as np
 import scipy
 from scipy import sparse
 
-from wengert.ir import Atom, walk
+from wengert.ir import Atom
 from wengert.solvers.problems import Problem, Varied
 from wengert.solvers.programs import joined, pull
 from wengert.solvers.stepping import Failed, Jacobian, Step, System, all_at_once, steps
@@ -44,15 +44,9 @@ class Flow(Problem):
     def _jacobian(self) -> Jacobian:
         return Jacobian(self.rate)
 
-    @cached_property
-    def _tightest(self) -> float:
-        """The relative tolerance that the rate's own rounding allows."""
-        results = (y for op in walk(self.rate.block.ops) for y in op.results if y.is_inexact)
-        return max([1e-13, *(10 * float(np.finfo(y.dtype).eps) for y in results)])
-
     def _system(self, span: float, controls: Vector, parameters: Sequence[Any]) -> System:
         """Tolerances are a hundredth of the user's, and the relative one is at most 1e-8."""
-        rtol = max(min(controls[0], 1e-6) / 100, self._tightest)
+        rtol = max(min(controls[0], 1e-6) / 100, self.rate.precision, 1e-13)
         atol = np.maximum(controls[2:] * (rtol / max(controls[0], rtol)), 1e-30)
         executable, jacobian = self.rate.executable, self._jacobian
         return System(

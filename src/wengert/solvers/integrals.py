@@ -180,10 +180,15 @@ class Integral(Problem):
     ) -> list[Any]:
         """The jumps of the source's rate that move."""
         switches, y, found = source.switches, np.zeros(source.size), []
-        for sides in edges if switches else ():
+        if not switches:
+            return []
+        # Where an exponential overflows, a tail drops to 0 from next to nothing. That is no jump.
+        sizes = np.abs([y, *(source.rate.run(t, y, *parameters) for t, _ in edges[1:-1])])
+        floor = 1e-30 * np.max(sizes, axis=0, where=np.isfinite(sizes), initial=0)
+        for sides in edges:
             before, after = (switches.at(t, y, parameters) for t in sides)
             if sides[0] != sides[1] and before.differs(after).any():
-                jumps = switches.jumps(before, after, parameters, varied)
+                jumps = switches.jumps(before, after, parameters, varied, floor)
                 found += [jump for jump in jumps if jump.delay is not None]
         if found and self.weight:
             raise switches.refusal("it has a weight, and its integrand has a jump that moves")

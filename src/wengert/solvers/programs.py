@@ -31,7 +31,7 @@ from wengert.primitives.buffers import Concatenate, slice_along, static
 from wengert.primitives.effects import Check, Opaque, Remedy
 from wengert.primitives.structure import full, reshape
 from wengert.transforms.batch import batch
-from wengert.transforms.dataflow import prune
+from wengert.transforms.dataflow import mark_dependents, prune
 from wengert.transforms.forward import jvp
 from wengert.transforms.reverse import transpose
 from wengert.transforms.simplify import simplify
@@ -57,6 +57,13 @@ class Program:
     def executable(self) -> Executable:
         return Executable(simplify(self.block), "auto")
 
+    @cached_property
+    def precision(self) -> float:
+        """The relative tolerance that its rounding allows. Masks, made of tests, do not count."""
+        params = set(self.block.params)
+        computed = mark_dependents(self.block.ops, set(params), _numbers) - params
+        return max((10 * float(np.finfo(y.dtype).eps) for y in computed if y.is_inexact), default=0)
+
     def run(self, *values: Any) -> Any:
         """The first result. The values must have exactly the parameters' types."""
         return self.executable.run(*values)[0]
@@ -74,6 +81,10 @@ class Program:
             return self  # A computed extent may be valid only behind its check.
         copy = build(self.types, lambda *params: inline(self.block, params))
         return Program(prune(_without_checks(copy)), self.masked)
+
+
+def _numbers(op: Op, _: set[Atom]) -> list[Var]:
+    return [y for y in op.results if y.is_inexact]
 
 
 def _without_checks(block: Block) -> Block:

@@ -8,7 +8,7 @@ import numpy as np
 import scipy.integrate
 
 from wengert.capture import conversions, objects
-from wengert.ir import ArrayType, Atom, Const, current, walk
+from wengert.ir import ArrayType, Atom, Const, current
 from wengert.library.operands import atom
 from wengert.library.tracer import Unsupported
 from wengert.primitives import elementwise as el
@@ -54,9 +54,7 @@ def integral(
         lambda x, _: packed(reshape(el.convert(integrand(x), type.dtype), type.shape)),
         call.ev.mode.masked,
     )
-    dtypes = {y.dtype for op in walk(rate.block.ops) for y in op.results if y.is_inexact}
-    precision = max((10 * float(np.finfo(dtype).eps) for dtype in dtypes), default=0)
-    problem = Integral(rate, current.location, weight=weight, precision=precision)
+    problem = Integral(rate, current.location, weight=weight, precision=rate.precision)
     a, b = (reshape(el.convert(x, DOUBLE), ()) for x in limits)
     operands = [a, reshape(b, (1,)), joined(list(map(packed, controls))), full((size,), 0, DOUBLE)]
     return unpacked(

@@ -45,8 +45,9 @@ def _band(ab: Atom) -> Atom:
     return matrix_transpose(ab)
 
 
-def _solved(solve: Callable[[Atom, Atom], Atom], band: Atom, b: Atom) -> Any:
-    return column_major(_on_columns(solve, band, b, static(band.shape[-2])))
+def _solved(solve: Callable[[Atom, Atom], Atom], band: Atom, b: Atom) -> Array:
+    solution: Array = column_major(_on_columns(solve, band, b, static(band.shape[-2])))
+    return solution
 
 
 @implements(scipy.linalg.solve_banded)
