@@ -14,6 +14,8 @@ import safetensors.numpy
 from numpy.typing import NDArray
 
 from wengert.atomic import write_atomically
+from wengert.capture import opaque
+from wengert.capture.builtins import handles
 from wengert.eager.core import new_tensor
 from wengert.eager.memory import Memory
 from wengert.eager.tensor import Tensor
@@ -39,14 +41,22 @@ def save(state: Any, path: str | os.PathLike[str]) -> None:
     arrays: Arrays = {}
     try:
         document = {"version": FORMAT_VERSION, "state": _encoded(state, (), arrays)}
-        text = json.dumps(document, separators=(",", ":"), allow_nan=False)
     except RecursionError:
         raise ValueError("cannot save a state that holds itself, or is nested so deep") from None
+    _write(path, document, arrays)
+
+
+def _write(path: str, document: Any, arrays: Arrays) -> None:
+    text = json.dumps(document, separators=(",", ":"), allow_nan=False)
+    packed = {name: np.asarray(x, order="C") for name, x in arrays.items()}
     try:
-        contents = safetensors.numpy.save(arrays, {_OUR_KEY: text})
+        contents = safetensors.numpy.save(packed, {_OUR_KEY: text})  # It ignores strides.
     except safetensors.SafetensorError as error:
         raise ValueError(f"cannot save this state: {error}") from None
     write_atomically(path, contents)
+
+
+handles(_write)(lambda ev, *args: opaque.call(ev, _write, args, {}, opaque.Nature.REPORT))
 
 
 def _encoded(value: Any, keys: tuple[Any, ...], arrays: Arrays) -> Any:
@@ -89,7 +99,7 @@ def _stored(tag: str, value: Any, keys: tuple[Any, ...], arrays: Arrays) -> dict
         array, node["pairs"] = np.stack([array.real, array.imag], -1), True
     if array.dtype.kind not in "biufc" or array.dtype.newbyteorder("<").str not in _DTYPES.values():
         raise TypeError(f"cannot save {_place(keys)}: safetensors has no dtype for {array.dtype}")
-    arrays[name] = np.asarray(array, order="C")  # The library reads memory as it lies.
+    arrays[name] = array
     return node
 
 

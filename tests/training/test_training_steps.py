@@ -66,3 +66,16 @@ def test_a_resumed_run_is_the_uninterrupted_one(wrap, tmp_path):
     for _ in range(4):
         resumed_step()
     assert resumed.weights() == whole.weights()
+
+
+def test_a_jitted_function_saves_at_each_call(tmp_path):
+    p, path = wg.tensor(X), str(tmp_path / "state")
+
+    @wg.jit
+    def double(rate):
+        wg.save({"p": p.mul_(2).T, "rate": rate}, path)
+
+    for k in (1, 2, 3):
+        double(k / 4)
+        saved = wg.load(path)
+        assert (saved["p"].tolist(), saved["rate"]) == ((2**k * X.T).tolist(), k / 4)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Iterable
 from typing import Any
 
@@ -11,6 +10,9 @@ import numpy as np
 from wengert.eager.tensor import Tensor
 from wengert.optim.entrywise import Entrywise, filled_like, unless_zero, update
 from wengert.optim.optimizer import Group, real_number
+
+# NumPy's arithmetic raises no errors, so a jitted step has no check for each operation.
+_unchecked = np.float64
 
 
 def _sign(group: Group) -> float:
@@ -22,15 +24,17 @@ def _penalised(x: Any, grad: Any, sign: float, weight_decay: float | None) -> An
     return sign * grad if weight_decay is None else sign * grad + weight_decay * x
 
 
-def _sgd(
+def _descent(x: Any, grad: Any, lr: float, sign: float, decay: float | None) -> tuple[Any, ...]:
+    return (x - lr * _penalised(x, grad, sign, decay),)
+
+
+def _momentum(
     x: Any, grad: Any, velocity: Any,
     lr: float, sign: float, decay: float | None, momentum: float, gain: float, nesterov: bool,
 ) -> tuple[Any, ...]:  # fmt: skip
     grad = _penalised(x, grad, sign, decay)
-    if velocity is not None:
-        velocity = momentum * velocity + gain * grad
-        grad = grad + momentum * velocity if nesterov else velocity
-    return x - lr * grad, velocity
+    velocity = momentum * velocity + gain * grad
+    return x - lr * (grad + momentum * velocity if nesterov else velocity), velocity
 
 
 class SGD(Entrywise):
@@ -70,13 +74,13 @@ class SGD(Entrywise):
         momentum = unless_zero(group["momentum"])
         for p in parameters:
             if momentum is None:
-                update(_sgd, p, [None], (*common, None, None, False))
+                update(_descent, p, [], common)
                 continue
             state, gain = self.state[p], 1 - float(group["dampening"])
             if state.get("momentum_buffer") is None:
                 state["momentum_buffer"], gain = filled_like(p, 0.0), 1.0
             numbers = *common, momentum, gain, bool(group["nesterov"])
-            update(_sgd, p, [state["momentum_buffer"]], numbers)
+            update(_momentum, p, [state["momentum_buffer"]], numbers)
 
 
 def _adagrad(
@@ -110,7 +114,7 @@ class Adagrad(Entrywise):
         for group in self.param_groups:
             for p in group["params"]:
                 total = filled_like(p, group["initial_accumulator_value"])
-                self.state[p] = {"step": 0, "sum": total}
+                self.state[p] = {"step": 0.0, "sum": total}
 
     def _buffers(self, group: Group) -> list[str]:
         return ["sum"]
@@ -119,7 +123,7 @@ class Adagrad(Entrywise):
         common = _sign(group), unless_zero(group["weight_decay"]), float(group["eps"])
         for p in parameters:
             state = self._advanced(p, ["sum"], group["initial_accumulator_value"])
-            lr = float(group["lr"]) / (1 + (state["step"] - 1) * float(group["lr_decay"]))
+            lr = float(group["lr"] / (1 + (_unchecked(state["step"]) - 1) * group["lr_decay"]))
             update(_adagrad, p, [state["sum"]], (lr, *common))
 
 
@@ -237,10 +241,8 @@ class Adam(Entrywise):
         for p in parameters:
             state = self._advanced(p, names)
             # Averages that start at 0 are too small by the factors 1 - beta**step.
-            rate, root_bias = (
-                lr / (1 - beta1 ** state["step"]),
-                math.sqrt(1 - beta2 ** state["step"]),
-            )
+            step = _unchecked(state["step"])
+            rate, root_bias = float(lr / (1 - beta1**step)), float((1 - beta2**step) ** 0.5)
             peak = state["max_exp_avg_sq"] if group["amsgrad"] else None
             buffers = [state["exp_avg"], state["exp_avg_sq"], peak]
             update(_adam, p, buffers, (rate, root_bias, *common))

@@ -26,7 +26,7 @@ _UNSUPPORTED = ("capturable", "differentiable", "foreach", "fused")
 
 
 class Entrywise(Optimizer):
-    """In `state`, a count of steps is an int, which costs a jitted step less than a tensor would."""
+    """In `state`, a count of steps is a float: a jitted step needs no more than one guard on it."""
 
     _amounts: ClassVar[tuple[str, ...]]  # The options that are numbers, and cannot be negative.
     _counts_steps: ClassVar[bool] = True
@@ -56,7 +56,7 @@ class Entrywise(Optimizer):
     def _advanced(self, parameter: Tensor, names: list[str], start: float = 0.0) -> dict[str, Any]:
         """The parameter's state, with these buffers in it, and one more step counted."""
         state: dict[str, Any] = self.state[parameter]
-        state["step"] = state.get("step", 0) + 1
+        state["step"] = state.get("step", 0.0) + 1
         for name in names:
             if name not in state:
                 state[name] = filled_like(parameter, start)
@@ -86,7 +86,7 @@ class Entrywise(Optimizer):
             count = real_number(np.asarray(state["step"]), f"{where}['step']")
             if count < 0 or not count.is_integer():
                 raise ValueError(f"{where}['step'] is {count}, which is no count of steps")
-            state["step"] = int(count)
+            state["step"] = count
         for name in names:
             array = np.asarray(state[name])
             if not np.can_cast(array.dtype, parameter.dtype, "same_kind"):

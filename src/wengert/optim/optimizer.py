@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import itertools
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
@@ -75,9 +76,9 @@ class Optimizer:
 
     def state_dict(self) -> dict[str, Any]:
         """A copy of the state and the options, with each parameter's number in its place."""
-        state, groups, number = {}, [], 0
+        state, groups, counter = {}, [], itertools.count()
         for group in self.param_groups:
-            numbers = list(range(number, number := number + len(group["params"])))
+            numbers = [next(counter) for _ in group["params"]]
             for k, p in zip(numbers, group["params"]):
                 if self.state.get(p):
                     state[k] = self._exported(self.state[p])
