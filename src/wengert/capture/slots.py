@@ -51,7 +51,8 @@ def plain_name(owner: Any, key: Any) -> str | None:
         return None
     hooks = ("__getattr__", "__getattribute__", "__setattr__")
     is_hooked = any(hook in vars(cls) for cls in kind.__mro__[:-1] for hook in hooks)
-    return key.__name__ if not is_hooked and getattr(kind, key.__name__, None) is key else None
+    name = key.__name__
+    return name if not is_hooked and getattr(kind, name, None) is key else None
 
 
 def slots_of(thing: Any) -> list[Any]:

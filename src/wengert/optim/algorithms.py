@@ -236,7 +236,8 @@ class Adam(Entrywise):
         beta1, beta2 = float(group["betas"][0]), float(group["betas"][1])
         decay, shrink = unless_zero(group["weight_decay"]), None
         if decay is not None and group["decoupled_weight_decay"]:
-            decay, shrink = None, 1 - lr * decay
+            shrink = 1 - lr * decay
+            decay = None
         common = _sign(group), decay, shrink, beta1, beta2, float(group["eps"])
         for p in parameters:
             state = self._advanced(p, names)

@@ -68,7 +68,7 @@ def clip_grad_value_(
     refuse_option("foreach", foreach)
     bound, grads = _bound(clip_value, "clip_value"), _gradients(parameters)
     arrays = [grad._array() for grad in grads]
-    if any([x.dtype.kind == "c" for x in arrays]):
+    if any(x.dtype.kind == "c" for x in arrays):
         raise TypeError("complex gradients have no order to clip by: use clip_grad_norm_")
     for grad, array in zip(grads, programs.compiled(_clamped, (bound, *arrays), {}, _clamped)):
         store(grad, array)

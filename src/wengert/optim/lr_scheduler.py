@@ -29,7 +29,7 @@ __all__ = [
 
 
 class LRScheduler:
-    """The base of schedules. A subclass defines `get_lr`, in which `last_epoch` counts the steps."""
+    """The base of schedules. A subclass defines `get_lr`, in which `last_epoch` counts steps."""
 
     _is_initial = False  # During the step that construction takes.
 
