@@ -249,6 +249,7 @@ def test_every_primitive_has_a_row():
             importlib.import_module(module.name)
     seen = {op.primitive for c in CASES for trial in c.trials for op in walk(trial.block.ops)}
     kinds = [kind for kind in descendants(Primitive) if kind.__module__.startswith("wengert.")]
-    kinds = [kind for kind in kinds if kind.__module__ != "wengert.primitives.ruled"]  # See rules/.
+    tested_apart = ("wengert.primitives.ruled", "wengert.distributed")  # They hold users' code.
+    kinds = [kind for kind in kinds if not kind.__module__.startswith(tested_apart)]
     assert [kind for kind in kinds if not any(isinstance(p, kind) for p in seen)] == []
     assert [name for name, primitive in ELEMENTWISE.items() if primitive not in seen] == []

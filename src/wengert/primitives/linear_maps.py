@@ -8,7 +8,7 @@ import numpy as np
 
 from wengert.ir import ArrayType, Atom, Cotangents, Op, Primitive, as_atom, as_extent
 from wengert.primitives.reductions import AlongAxis
-from wengert.primitives.structure import reshape, transpose, with_batch_axis
+from wengert.primitives.structure import Transpose, producer, reshape, transpose, with_batch_axis
 
 
 class Bilinear(Primitive):
@@ -71,6 +71,12 @@ matmul = Matmul()
 
 def matrix_transpose(x: Atom) -> Atom:
     return transpose(x, (*range(x.ndim - 2), x.ndim - 1, x.ndim - 2))
+
+
+def flip_of(x: Atom) -> Op | None:
+    """The operation that made `x`, if it is a `matrix_transpose`."""
+    op, order = producer(x, Transpose), (*range(x.ndim - 2), x.ndim - 1, x.ndim - 2)
+    return op if op is not None and op.primitive == Transpose(order) else None
 
 
 class Fourier(AlongAxis):

@@ -63,7 +63,8 @@ def _shift(direction: Callable[[Value, Value], Value], a: Value, count: Value) -
 
 
 def _expit(x: Value) -> Value:
-    return 1 / (1 + vm.exp(-x))
+    e = vm.exp(-abs(x))  # The derivative needs expit(-x) too, which shares it.
+    return (x < 0).select(e, 1) / (1 + e)
 
 
 def _sech_squared(x: Value) -> Value:

@@ -9,7 +9,7 @@ from functools import reduce
 from operator import mul
 
 from wengert.backends import cost
-from wengert.backends.native import products, writers
+from wengert.backends.native import passes, products, writers
 from wengert.backends.native.addressing import Index, Lanes, constant, load, product, store
 from wengert.backends.native.callbacks import Callbacks
 from wengert.backends.native.code import Function, Value, Variable
@@ -105,18 +105,23 @@ class BlockWriter:
         self.plan = Plan(block)
         self.kernels = Kernels(self.places, self.plan)
         self.owned = {x: None for x in owned if x.shape}
+        self.steps = passes.in_passes(self.plan)
         self.last_reader: dict[Atom, Op | None] = {
-            x: op for op in self.plan.steps for x in self.plan.reads(op)
+            x: op for step in self.steps for op in step for x in self.plan.reads(op)
         }
         self.last_reader.update((y, None) for y in block.results)
 
     def write(self) -> None:
         self._release([x for x in self.owned if x not in self.last_reader])
-        for op in self.plan.steps:
-            dying = {x for x in self.plan.reads(op) if self.last_reader[x] is op}
-            self._step(op, dying)
-            self.owned.update((y, None) for y in op.results if y.shape)
-            unused = {y for y in op.results if y not in self.last_reader}
+        for step in self.steps:
+            dying = {x for op in step for x in self.plan.reads(op) if self.last_reader[x] in step}
+            if passes.is_member(step[0]):
+                self._pass(step, dying)
+            else:
+                self._step(step[0], dying)
+            made = [y for op in step for y in op.results if y in self.places.pointers]
+            self.owned.update((y, None) for y in made)
+            unused = {y for y in made if y not in self.last_reader}
             self._release([x for x in self.owned if x in dying or x in unused])
 
     def write_to_outputs(self, outputs: Sequence[str]) -> None:
@@ -182,6 +187,33 @@ class BlockWriter:
         else:
             self._stored(op)
 
+    def _pass(self, members: Sequence[Op], dying: set[Atom]) -> None:
+        elsewhere = set().union(*(passes.read_elsewhere(self.plan, op) for op in members))
+        spare = [x for x in self.owned if x in dying and x not in elsewhere]
+        targets = [self._target(op, dying, spare) for op in members]
+        has_nan = self.kernels.one_pass(members, targets)
+        self.places.pointers.update((op.result, t) for op, t in zip(members, targets) if t)
+        if watch := next((op for op in members if isinstance(op.primitive, WatchNan)), None):
+            self._stop_at_nan(watch, has_nan)
+
+    def _target(self, op: Op, dying: set[Atom], spare: list[Atom]) -> str | None:
+        y, outputs = op.result, self.program.outputs
+        if passes.is_update(op):
+            source, *rest = op.operands
+            return self._take(source, source in dying and source not in rest, y)
+        if y in dying:
+            return None
+        for x in spare:
+            if x.type == y.type and y not in outputs:
+                if self.places.pointers[x] not in outputs.values():
+                    spare.remove(x)
+                    return self._take(x, True, y)
+        return self.program.allocate(y)
+
+    def _stop_at_nan(self, watch: Op, has_nan: Value) -> None:
+        with self.code.when(has_nan, rarely=True):
+            self._call_python(Op(watch.primitive, [Const(float("nan"))], ()), [])
+
     def _stored(self, op: Op) -> None:
         targets = [self.program.allocate(y) for y in op.results]
         self._fill(op, targets)
@@ -204,9 +236,7 @@ class BlockWriter:
         elif not has_kernel(op):
             self._call_python(op, targets)
         elif isinstance(primitive, WatchNan):
-            with self.code.when(kernels.copy_watching(targets[0], op), rarely=True):
-                nan = Const(float("nan"))
-                self._call_python(Op(primitive, [nan], ()), [])
+            self._stop_at_nan(op, kernels.copy_watching(targets[0], op))
         elif isinstance(primitive, Sum | Product | Extremum):
             Reduction(kernels, Workspace(self.program), op).write(targets[0])
         elif isinstance(primitive, Concatenate):

@@ -21,6 +21,7 @@ from wengert.backends.native.fusion import VIEWS, significant
 from wengert.backends.native.interior import is_inside
 from wengert.ir import INT, Atom, Const, Extent, Op, Var, as_extent
 from wengert.primitives.buffers import Accumulate, Gather, Read, WindowUpdate
+from wengert.primitives.effects import WatchNan
 from wengert.primitives.elementwise import Convert
 from wengert.primitives.structure import Broadcast, Iota, Reshape, Transpose
 
@@ -127,6 +128,8 @@ class Elements:
         primitive, operands = op.primitive, op.operands
         if isinstance(primitive, VIEWS):
             return self.at(operands[0], self._in_source(op, position, lanes), lanes)
+        if isinstance(primitive, WatchNan):
+            return self.at(operands[0], position, lanes)
         if isinstance(primitive, Iota):
             return _by_axis(op.result, position)[0].value(lanes)
         if isinstance(primitive, Gather):

@@ -1,9 +1,9 @@
 """The loops that fill a stored array: maps, scans and updates in place."""
 
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
-from wengert.backends.native import arithmetic
+from wengert.backends.native import arithmetic, passes
 from wengert.backends.native.addressing import (
     Index,
     Lanes,
@@ -28,6 +28,7 @@ from wengert.primitives.buffers import (
     WindowUpdate,
     static,
 )
+from wengert.primitives.effects import WatchNan
 from wengert.primitives.reductions import (
     ArgExtremum,
     CumulativeProduct,
@@ -73,6 +74,13 @@ class Kernels:
         flat, work = self.plan.has_flat_formula(op), self.plan.work(op)
         self.fill(target, op.result, flat, lambda e, at, lanes: e.compute(op, at, lanes), work)
 
+    def _note_nan(self, found: Variable, x: Atom, number: Number, lanes: Lanes) -> None:
+        nan = arithmetic.apply("not_equal", x.dtype, [number, number])
+        assert isinstance(nan, Value)
+        mask = lanes.mask()
+        with self.code.when((nan & mask if mask else nan).any(), rarely=True):
+            found.set(True)  # Threads may race to, and all write the same.
+
     def copy_watching(self, target: str, op: Op) -> Value:
         """Copy an array, and tell whether it holds a NaN."""
         x, found = op.operands[0], Variable(self.code, BOOL)
@@ -80,15 +88,49 @@ class Kernels:
 
         def element(elements: Elements, position: Position, lanes: Lanes) -> Number:
             number = elements.at(x, position, lanes)
-            nan = arithmetic.apply("not_equal", x.dtype, [number, number])
-            assert isinstance(nan, Value)
-            mask = lanes.mask()
-            with self.code.when((nan & mask if mask else nan).any(), rarely=True):
-                found.set(True)  # Threads may race to, and all write the same.
+            self._note_nan(found, x, number, lanes)
             return number
 
         self.fill(target, x, self.plan.is_flat(x), element, self.plan.work(op))
         return found.get()
+
+    def one_pass(self, members: Sequence[Op], targets: Sequence[str | None]) -> Value:
+        """Store those members that have a target. Returns whether a watched one holds a NaN."""
+        values, found = list(map(passes.values_of, members)), Variable(self.code, BOOL)
+        found.set(False)
+        shape, flat = (
+            self.places.shape(values[0]),
+            all(passes.is_flat(self.plan, op) for op in members),
+        )
+        domain = [product(shape)] if flat else shape
+
+        def visit(index: tuple[Index, ...], lanes: Lanes) -> None:
+            elements = Elements(self.places)
+            # All are read before any is stored, since a result may have an operand's memory.
+            numbers = [elements.at(x, Flat(*index) if flat else index, lanes) for x in values]
+            for op, target, number in zip(members, targets, numbers):
+                position = flatten(index, domain, lanes)
+                if passes.is_update(op):
+                    position = self._in_target(op, index, flat, lanes)
+                if target and isinstance(op.primitive, Accumulate) and passes.is_update(op):
+                    old = load(target, op.result.dtype, position, lanes)
+                    number = arithmetic.apply("add", op.result.dtype, [old, number])
+                if target:
+                    store(target, position, number, lanes)
+                if isinstance(op.primitive, WatchNan):
+                    self._note_nan(found, op.result, number, lanes)
+
+        width = min(width_for(domain, x.dtype) for x in values)
+        shared_sweep(self.code, domain, width, visit, sum(map(self.plan.work, members)))
+        return found.get()
+
+    def _in_target(self, op: Op, index: tuple[Index, ...], flat: bool, lanes: Lanes) -> Index:
+        assert isinstance(op.primitive, WindowUpdate)
+        whole, window, *starts = op.operands
+        inner = (Index(),) * window.ndim if flat else index
+        place = Elements(self.places).in_window(op.primitive.steps, starts, inner, lanes)
+        position = flatten(place, self.places.shape(whole), lanes)
+        return position.plus(index[0]) if flat else position
 
     def update(self, target: str, op: Op) -> None:
         primitive, (x, values, *where) = op.primitive, op.operands

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from wengert.backends.native.fusion import VIEWS
+from wengert.backends.native.merged_products import merge_products
 from wengert.ir import (
     ArrayType,
     Atom,
@@ -18,15 +19,13 @@ from wengert.ir import (
     substitute,
 )
 from wengert.primitives.buffers import ScatterAdd
-from wengert.primitives.linear_maps import Matmul, matrix_transpose
+from wengert.primitives.linear_maps import Matmul, flip_of, matrix_transpose
 from wengert.primitives.patterns import grouping
 from wengert.primitives.sparse_products import RowReduction
 from wengert.primitives.structure import (
     Sum,
-    Transpose,
     broadcast,
     is_filled_with,
-    producer,
     reshape,
     uniform_value,
 )
@@ -39,6 +38,7 @@ _FEWEST_GATHERED = 1 << 14
 
 
 def lower(program: Block) -> Block:
+    program = merge_products(program)
     env: dict[Atom, Atom] = {}
     with Scope() as scope, located(None):
         _lower(program.ops, env)
@@ -88,7 +88,7 @@ def _inline_product(a: Atom, b: Atom) -> Atom | None:
     is_small = multiplications is not None and multiplications <= _LARGEST_INLINE_PRODUCT
     if a.is_inexact and not is_small and 1 not in (m, k, n):
         return None
-    if (n == 1 and m != 1 and _is_transposed(a)) or (m == 1 and n != 1 and _is_transposed(b)):
+    if (n == 1 and m != 1 and flip_of(a)) or (m == 1 and n != 1 and flip_of(b)):
         # The transposed product walks the matrix in the order of its memory.
         swapped = _inline_product(_flipped(b), _flipped(a))
         return swapped and reshape(swapped, (*stack, m, n))
@@ -100,13 +100,6 @@ def _inline_product(a: Atom, b: Atom) -> Atom | None:
     shape = (*stack, m, k, n)
     terms = broadcast(a, shape, [*outer, s, s + 1]) * broadcast(b, shape, [*outer, s + 1, s + 2])
     return Sum((s + 1,))(terms)
-
-
-def _is_transposed(x: Atom) -> bool:
-    op = producer(x, Transpose)
-    return op is not None and op.primitive == Transpose(
-        (*range(x.ndim - 2), x.ndim - 1, x.ndim - 2)
-    )
 
 
 def _flipped(x: Atom) -> Atom:
