@@ -5,7 +5,7 @@
   `generators`.
 - Python's object model and library: `attributes`, `objects`, `containers`, `comparisons`,
   `conversions`, `builtins`, `reflection`, `sequences`, `copies`, `standard_library`, `prelude*`.
-- NumPy's own classes: `numpy_objects`, `matrices`, `masked`.
+- NumPy's own classes: `numpy_objects`, `matrices`, `masked`. Those of pandas: `labelled*`.
 - The world outside the call: `heap`, `inputs`, `guards`, `export`, `recall`.
 - Keeping control flow in the program: `regions`, `forms`, `branches`, `loops`, `carries`,
   `collectors`.

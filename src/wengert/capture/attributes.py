@@ -120,7 +120,8 @@ def get(ev: Evaluator, thing: Any, name: str) -> Any:
         if (found := family.attribute(thing, name)) is not NotImplemented:
             return found
     if ev.is_foreign(thing):
-        if callable(method := getattr(kinds.type_of(thing), name, None)):
+        method = getattr(kinds.type_of(thing), name, None)
+        if callable(method) and not isinstance(method, type):  # `Series.str` is a class.
             if bound := attached.method_of(ev, thing, method):
                 return bound
             return functools.partial(Method(name), thing)

@@ -11,6 +11,7 @@ from typing import Any
 from wengert.capture import (
     attributes,
     calls,
+    containers,
     control,  # noqa: F401  (It adds to the handlers.)
     following,
     forms,
@@ -71,6 +72,9 @@ class Evaluator(Session):
         self, function: Any, args: Sequence[Any], kwargs: dict[str, Any], reason: str
     ) -> Any:
         return following.call(self, function, args, kwargs, reason)
+
+    def as_key(self, thing: Any) -> Any:
+        return containers.as_key(self, thing)
 
     def field(self, thing: Any, name: str) -> Any:
         is_visible = self.is_foreign(thing) and kinds.is_transparent(type(thing))

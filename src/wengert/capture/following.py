@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from wengert.capture import calls, conversions, escape, kinds, masked, opaque
+from wengert.capture import calls, conversions, escape, kinds, labelled, masked, opaque
 from wengert.capture.iteration import Iteration
 from wengert.capture.lazy import is_harmless
 from wengert.capture.opaque import Nature
@@ -19,6 +19,7 @@ from wengert.errors import TraceError
 from wengert.ir import current
 from wengert.library import registry
 from wengert.library.families import family_of
+from wengert.library.tracer import Unsupported
 from wengert.library.values import Array
 
 if TYPE_CHECKING:
@@ -48,6 +49,9 @@ def call(
 ) -> Any:
     if (found := masked.call_in_module(ev, function, args, kwargs)) is not NotImplemented:
         return found
+    if labelled.is_involved(ev, function, args, kwargs):
+        if not isinstance(found := labelled.call(ev, function, args, kwargs), Unsupported):
+            return found
     label = opaque.label_of(function)
     if isinstance(function, np.ufunc) and _takes_only_objects(function):
         # It is from `np.frompyfunc`, and hides a Python function that may read anything.

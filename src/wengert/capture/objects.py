@@ -19,6 +19,7 @@ from wengert.capture import (
     conversions,
     forms,
     kinds,
+    labelled,
     masked,
     matrices,
     opaque,
@@ -73,7 +74,7 @@ def _on_foreign(ev: Evaluator, function: Any, operands: tuple[Any, ...]) -> Any:
         if masked.is_masked(operands[1]):  # An array has no mask to keep.
             return operate(ev, function, first, ev.call(np.asarray, [operands[1]]))
         first[...] = operate(ev, IN_PLACE[function], *operands)
-        return first
+        return labelled.after_update(ev, first, operands[1])
     is_mutable = ev.is_foreign(first) and not issubclass(kinds.type_of(first), kinds.VALUES)
     name = IN_PLACE.get(function, function).__name__.rstrip("_")
     changes_itself = is_mutable and function in IN_PLACE

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from wengert.capture import escape, kinds, masked, sharing
+from wengert.capture import escape, kinds, labelled, masked, sharing
 from wengert.capture.draws import REPARAMETERISED
 from wengert.capture.export import Exporter
 from wengert.capture.journal import Place, current_journal
@@ -23,6 +23,7 @@ from wengert.capture.regions import CannotStage, Deferred
 from wengert.errors import TraceError
 from wengert.ir import Atom, Bailout, Const, Effect, current, emit
 from wengert.library.operands import fixed
+from wengert.library.tracer import Unsupported
 from wengert.library.values import Array, Method, Scalar
 from wengert.library.views import typical
 from wengert.primitives import elementwise as el
@@ -150,6 +151,28 @@ def call(
     """Call `function` at run time. With `discards`, nothing will look at what it returns."""
     if (found := masked.call(evaluator, function, args, kwargs)) is not NotImplemented:
         return found
+    if labelled.is_involved(evaluator, function, args, kwargs):
+        if not isinstance(found := labelled.call(evaluator, function, args, kwargs), Unsupported):
+            return found
+        nature = labelled.nature_of(evaluator, function, args, kwargs, nature)
+        reason = str(found) or reason or "pandas runs it, so use .to_numpy() first"
+        if evaluator.hints.changes_tables and nature in (Nature.PURE, Nature.QUERY):
+            # An earlier capture left fewer calls to pandas: its outcomes must not pass for these.
+            label = f"{label or label_of(function)} in pandas"
+    return emit_call(evaluator, function, args, kwargs, nature, label, reason, discards)
+
+
+def emit_call(
+    evaluator: Evaluator,
+    function: Any,
+    args: Sequence[Any],
+    kwargs: dict[str, Any],
+    nature: Nature,
+    label: str = "",
+    reason: str = "",
+    discards: bool = False,
+) -> Any:
+    """The same, even if the call is one on masked arrays or tables that could be followed."""
     if nature is Nature.DRAW and kinds.is_numerical(kinds.type_of(args[0])):
         formula, given = REPARAMETERISED.get(function.__name__), (*args[1:], *kwargs.values())
         if formula and evaluator.is_any_active(given):

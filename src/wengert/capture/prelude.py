@@ -30,6 +30,10 @@ def by_index(sequence: Any) -> Iterator[Any]:
         k += 1
 
 
+def mapped(function: Callable[[Any], Any], iterable: Any) -> list[Any]:
+    return [function(item) for item in iterable]
+
+
 def sum_(iterable: Any, /, start: Any = 0) -> Any:
     def add(item: Any) -> None:
         nonlocal start

@@ -50,6 +50,7 @@ class Hints:
     overlapping: bool = False  # Arrays from outside share memory, and one of them is written.
     escapes: bool = False  # Compiled code gets hold of Python objects that the function uses.
     shares: bool = False  # That is because a library's object holds an array that is written.
+    changes_tables: bool = False  # pandas objects must be real, and be read at run time.
     escapes_at: Location | None = None
     appended: dict[Site, int] = field(default_factory=dict)  # By loops with no known bound.
     room: dict[Hashable, int] = field(default_factory=dict)  # For tables that have filled up.

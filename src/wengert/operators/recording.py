@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
+from wengert.capture import labelled
 from wengert.capture.evaluator import Evaluator
 from wengert.ir import Atom, Block, Op, Scope, Var, append, current, inline, walk
 from wengert.operators import trees
@@ -85,6 +86,7 @@ class Recording:
             result, self.aux = parts.values()
         if result is None:
             raise TypeError("the function returns None, and must return what is differentiated")
+        result = labelled.as_result(ev, result)
         self.y, leaves = trees.flatten(ev, result, "the function's result", is_result=True)
         self.value = trees.snapshot(ev, result)
         self.outputs = [trees.inexact(leaf) for leaf in leaves]

@@ -296,10 +296,12 @@ def flatten(
     # A field may be a logger, say. But not a data frame, nor an object made around results.
     is_label = in_record and not hasattr(kind, "shape") and (not is_result or ev.is_old(value))
     if not (is_numeric(value) or is_inert(value) or is_label or is_sparse(value)):
-        raise TypeError(
-            f"{role} is {describe(value)}, which has no derivative: use numbers and arrays, "
-            "alone or in tuples, lists, dicts and dataclasses"
-        )
+        way = "use numbers and arrays, alone or in tuples, lists, dicts and dataclasses"
+        if hasattr(kind, "to_numpy"):
+            way = "use its .to_numpy()"
+        elif issubclass(kind, np.ndarray) and kind is not np.ndarray:
+            way = "use plain arrays, which np.asarray makes, in place of a subclass"
+        raise TypeError(f"{role} is {describe(value)}, which has no derivative: {way}")
     return Tree(kind), []
 
 

@@ -1,0 +1,305 @@
+"""pandas' Series and DataFrames, on their way to an opaque call.
+
+Whatever `library.labelled` has a function for is followed. The rest is left to pandas at run time,
+and has no derivative. A function that changes a table in a way that is not followed is captured
+again, with everything left to pandas unless a derivative passes through it.
+"""
+
+from __future__ import annotations
+
+import operator
+import sys
+import types
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import TYPE_CHECKING, Any, NoReturn
+
+import numpy as np
+
+from wengert.capture import kinds, labelled_inputs, labelled_iteration, opaque, prelude
+from wengert.capture.labelled_objects import Index, Indexer, Labelled, StandIn, is_table
+from wengert.capture.regions import Restart
+from wengert.errors import TraceError
+from wengert.ir import current
+from wengert.library.arithmetic import IN_PLACE
+from wengert.library.labelled import arithmetic, methods, parts, selection
+from wengert.library.labelled.parts import Frame, Labels, Table, pandas
+from wengert.library.operands import as_array, extent_value
+from wengert.library.tracer import Unsupported
+from wengert.library.values import Array, Method, Traced, new_array
+
+if TYPE_CHECKING:
+    from wengert.capture.evaluator import Evaluator
+
+Rule = Callable[..., Any]
+_INDEXERS = {"loc": "loc", "at": "loc", "iloc": "iloc", "iat": "iloc"}
+_CHANGES = (operator.setitem, operator.delitem, setattr, delattr, *IN_PLACE)
+_CHANGING = {"insert", "isetitem", "pop", "update", "__setitem__", "__delitem__"}
+_WITH_EFFECTS = ("boxplot", "hist", "info", "plot", "sample", "to_")
+_CONVERSIONS = {"to_dict", "to_frame", "to_list", "to_numpy"}
+_FUNCTIONS = (types.FunctionType, types.BuiltinFunctionType, types.MethodType, np.ufunc)
+_REFUSALS = (Unsupported, TypeError, ValueError, LookupError, AttributeError)
+
+
+def is_involved(ev: Evaluator, function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> bool:
+    if "pandas" not in sys.modules:
+        return False
+    is_class = function is pandas().Series or function is pandas().DataFrame
+    return is_class or any(map(_is_pandas, _given(ev, [*args, *kwargs.values()])))
+
+
+def _is_pandas(x: Any) -> bool:
+    return kinds.package_of(kinds.type_of(x)) == "pandas"
+
+
+def _given(ev: Evaluator, values: Sequence[Any], depth: int = 0) -> list[Any]:
+    """The arguments, and what the function has put in lists and dicts among them."""
+    found = []
+    for x in values:
+        if type(x) in (list, tuple, dict) and depth < 3 and not ev.is_old(x):
+            found += _given(ev, list(x.values()) if type(x) is dict else x, depth + 1)
+        else:
+            found.append(x.owner if isinstance(x, Indexer) else x)
+    return found
+
+
+def call(ev: Evaluator, function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+    """The result, or else the `Unsupported` that says why it is left to pandas."""
+    given = _given(ev, [*args, *kwargs.values()])
+    are_at_hand = all(isinstance(x, StandIn) or _is_early(ev, x) for x in filter(is_table, given))
+    is_needed = any(
+        isinstance(x, Labelled) or (isinstance(x, Traced) and ev.is_active(x.atom)) for x in given
+    )
+    is_mapping = isinstance(function, Method) and function.__name__ in ("apply", "map")
+    if is_mapping and are_at_hand and (is_needed or not ev.hints.changes_tables):
+        if (found := _mapped(ev, function.__name__, args, kwargs)) is not None:
+            return found
+    is_worthwhile = is_needed or (are_at_hand and not isinstance(function, type))
+    if not is_worthwhile or (rule := _rule(ev, function, args)) is None:
+        return Unsupported("")
+    try:
+        if isinstance(function, Method) or function is getattr:
+            _require_own_meaning(ev, args[0], args[1] if function is getattr else function.__name__)
+        found = rule(*(_read(ev, x) for x in args), **{k: _read(ev, x) for k, x in kwargs.items()})
+        if isinstance(found, Frame):  # It must hold all its columns, as they are now.
+            found = replace(found, cells=list(found.cells))
+    except TraceError:
+        raise
+    except _REFUSALS as error:
+        return error if isinstance(error, Unsupported) else Unsupported("")
+    if isinstance(found, Labels):
+        return Index(ev, found)
+    return Labelled(ev, found) if isinstance(found, Table) else ev.wrapped(found)
+
+
+def _mapped(ev: Evaluator, name: str, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+    """`apply` or `map` of a function that gives floats, over entries or rows; or None."""
+    if len(args) != 2 or not is_table(args[0]) or kinds.type_of(args[1]) not in _FUNCTIONS:
+        return None
+    by_rows = kinds.type_of(args[0]) is pandas().DataFrame
+    if ev.as_key(tuple(kwargs.items())) != (("axis", 1),) * by_rows or (by_rows and name == "map"):
+        return None
+    try:
+        table = _read(ev, args[0])
+        items = labelled_iteration.rows(ev, table) if by_rows else ev.call(iter, args[:1])
+    except Unsupported:
+        return None
+    if isinstance(args[1], np.ufunc) and name == "apply" and not by_rows:
+        return ev.call(args[1], args[:1])
+    found = ev.heap.contents(ev.call(prelude.mapped, [args[1], items]))
+    if not found or not all(kinds.type_of(x) in (float, np.float64) for x in found):
+        _leave_to_pandas(ev, f"follow `{name}` of a function that does not return floats")
+    return Labelled(
+        ev, parts.Series(as_array(found), table.index) if by_rows else table.like(found)
+    )
+
+
+def _is_early(ev: Evaluator, x: Any) -> bool:
+    return id(x) in ev.heap.outside and not (ev.hints.changes_tables or ev.hints.escapes)
+
+
+def _require_own_meaning(ev: Evaluator, thing: Any, name: str) -> None:
+    """An attribute of the instance hides a column or a method."""
+    if is_table(thing) and (record := ev.heap.outside.get(id(thing))):
+        if name in vars(thing):
+            raise Unsupported("it is an attribute of the user's")
+        unless = f"{name!r} in {record.source.name}.__dict__"
+        ev.heap.prologue.require(record.source, unless, f"has no attribute {name} of its own")
+
+
+def _read(ev: Evaluator, x: Any) -> Any:
+    if type(x) in (list, tuple):
+        return type(x)(_read(ev, item) for item in ev.heap.contents(x))
+    if type(x) is dict:
+        return {key: _read(ev, item) for key, item in ev.heap.contents(x).items()}
+    if isinstance(x, Indexer):
+        return _read(ev, x.owner)
+    if isinstance(x, Index):
+        return x.labels
+    if isinstance(x, Labelled):
+        return x.table.like(new_array(x.table.values.atom)) if x.is_view else x.table
+    if is_table(x):
+        return (labelled_inputs.early if _is_early(ev, x) else labelled_inputs.late)(ev, x)
+    return ev.as_key(x) if kinds.type_of(x) is str else x
+
+
+def _rule(ev: Evaluator, function: Any, args: Sequence[Any]) -> Rule | None:
+    first = args[0] if args else None
+    if isinstance(first, Index):
+        return _of_index(ev, function, args)
+    if isinstance(first, Indexer):
+        how = _INDEXERS[first.name]
+        return partial(selection.locate, how) if function is operator.getitem else None
+    if isinstance(function, np.ufunc):
+        return partial(arithmetic.elementwise, function)
+    if isinstance(function, type):
+        return {pandas().Series: parts.new_series, pandas().DataFrame: parts.new_frame}.get(
+            function
+        )
+    if is_table(first) and (rule := _of_table(ev, function, args)):
+        return rule
+    if isinstance(function, Method):
+        return partial(_on_arrays, ev, function) if isinstance(first, Array) else None
+    is_indexing = function in (operator.getitem, operator.setitem) and isinstance(first, Array)
+    module = str(getattr(function, "__module__", ""))
+    if is_indexing or function in methods.SEE_ARRAYS:
+        return partial(_on_arrays, ev, function)
+    if module.startswith(methods.MODULES_THAT_SEE_ARRAYS) and not module.endswith("_ivp.ivp"):
+        return partial(_on_arrays, ev, function)
+    return arithmetic.OPERATORS.get(function)
+
+
+def _of_table(ev: Evaluator, function: Any, args: Sequence[Any]) -> Rule | None:
+    thing = args[0]
+    if function is getattr:
+        return _attribute(ev, thing, args[1])
+    if isinstance(function, Method):
+        name = function.__name__
+        if name in labelled_iteration.METHODS:
+            return partial(labelled_iteration.METHODS[name], ev)
+        return partial(_to_numpy, ev) if name == "to_numpy" else methods.METHODS.get(name)
+    if isinstance(thing, Labelled) and (function is operator.setitem or function in IN_PLACE):
+        return partial(_change, ev, thing, function)
+    if function in (np.asarray, np.asanyarray):
+        return lambda a, dtype=None: _to_numpy(ev, a, dtype)
+    builtins: dict[Any, Rule] = {
+        operator.getitem: selection.get_item,
+        len: lambda x: extent_value(x.length),
+        iter: partial(labelled_iteration.iterate, ev),
+    }
+    return builtins.get(function) or methods.FUNCTIONS.get(function)
+
+
+def _attribute(ev: Evaluator, thing: Any, name: str) -> Rule | None:
+    if name in _INDEXERS:
+        return lambda *_: Indexer(ev, thing, name)
+    if name == "values":
+        return lambda x, _: _to_numpy(ev, x)
+    if name in ("attrs", "flags") and isinstance(thing, Labelled):
+        _leave_to_pandas(ev, f"follow the `{name}` of a pandas object")
+    if not hasattr(kinds.type_of(thing), name):
+        return selection.member
+    getter = methods.ATTRIBUTES.get(name)
+    return getter and (lambda x, _: getter(x))
+
+
+def _of_index(ev: Evaluator, function: Any, args: Sequence[Any]) -> Rule | None:
+    if function is iter:
+        return partial(labelled_iteration.iterate, ev)
+    if function is len:
+        return lambda labels: len(labels.real())
+    if function == Method("to_numpy") or (function is getattr and args[1] == "values"):
+        return lambda labels, name="values": _numbers(labels, name)
+    return None
+
+
+def _numbers(labels: Labels, name: Any) -> Any:
+    if not (isinstance(name, str) and name == "values"):
+        raise Unsupported("it is given a dtype")
+    return Array(as_array(labels.real().values).view, writeable=False)
+
+
+def _on_arrays(ev: Evaluator, function: Any, /, *args: Any, **kwargs: Any) -> Any:
+    def array_of(x: Any) -> Any:
+        if type(x) in (list, tuple):
+            return type(x)(map(array_of, x))
+        if isinstance(x, Labels):
+            raise Unsupported("it is given an index")
+        return _to_numpy(ev, x) if isinstance(x, Table) else x
+
+    if any(map(callable, (*args[1:], *kwargs.values()))) and kinds.package_of(function) == "scipy":
+        raise Unsupported("it may pass the table on to a function")
+    return ev.call(function, array_of(args), {key: array_of(x) for key, x in kwargs.items()})
+
+
+def _to_numpy(ev: Evaluator, x: Table, dtype: Any = None, copy: Any = False) -> Any:
+    """Only pandas knows whether this is a view, a copy or read-only."""
+    values = as_array(x.values, dtype)
+    found = new_array(values.T.atom).T if isinstance(x, Frame) else new_array(values.atom)
+    if not copy:
+        found.storage.on_write = partial(_leave_to_pandas, ev, "write to a pandas object's values")
+    return found
+
+
+def _change(ev: Evaluator, thing: Labelled, function: Any, x: Table, *operands: Any) -> Any:
+    ev.heap.require_young(thing, "it changes a pandas object that was made before it")
+    if function is operator.setitem and isinstance(x, Frame) and not thing.is_view:
+        thing.table = parts.with_column(x, *operands)
+        return None
+    if function is operator.setitem or not parts.copies_on_write():
+        raise Unsupported("it may write to memory that is shared")
+    found = arithmetic.OPERATORS[IN_PLACE[function]](x, *operands)
+    if type(found) is not type(x) or not found.index.equals(x.index):
+        raise Unsupported("the labels of its operands differ")
+    thing.table = found if isinstance(x, Frame) else x.like(found.values)
+    return thing
+
+
+def nature_of(
+    ev: Evaluator, function: Any, args: Sequence[Any], kwargs: dict[str, Any], nature: opaque.Nature
+) -> opaque.Nature:
+    """Of a call that is left to pandas. It begins again if the call may change what was read."""
+    name = function.__name__ if isinstance(function, Method) else None
+    is_change = any(function is f for f in _CHANGES) or name in _CHANGING or "inplace" in kwargs
+    changed = _given(ev, [kwargs.get("out"), *args[:is_change]])
+    if isinstance(function, np.ufunc):
+        changed += args[function.nin :]
+    if any(isinstance(x, StandIn) for x in changed):
+        _leave_to_pandas(ev, "follow this change to a pandas object")
+    is_unknown = nature is opaque.Nature.UNKNOWN and not name
+    if any(map(_is_pandas, changed)) or (is_unknown and kinds.package_of(function) != "pandas"):
+        if not ev.hints.changes_tables:
+            _leave_to_pandas(ev, "")
+    elif (
+        name and is_table(args[0]) and (name in _CONVERSIONS or not name.startswith(_WITH_EFFECTS))
+    ):
+        return opaque.Nature.QUERY
+    return nature
+
+
+def _leave_to_pandas(ev: Evaluator, action: str) -> NoReturn:
+    if not ev.hints.changes_tables:
+        ev.hints.changes_tables = True
+        raise Restart
+    cause = "it depends on the input, and wengert has its values but no real pandas object"
+    fix = "work on .to_numpy(copy=True), or make a new one with .where or .assign"
+    raise TraceError(f"cannot {action}", current.location, cause, fix)
+
+
+def after_update(ev: Evaluator, array: Array, operand: Any) -> Any:
+    """`array += table` writes to the array, and gives a table over the same memory."""
+    if not is_table(operand):
+        return array
+    try:
+        table = _read(ev, operand)
+    except Unsupported as error:
+        raise opaque.refusal_for("an update of an array by a pandas object", str(error)) from None
+    if isinstance(table, Frame):
+        return Labelled(ev, replace(table, cells=list(array.T)), is_view=True)
+    return Labelled(ev, table.like(array), is_view=True)
+
+
+def as_result(ev: Evaluator, value: Any) -> Any:
+    """To an operator, a table that a function returns is the array of its values."""
+    return ev.call(np.array, [value]) if is_table(value) else value
