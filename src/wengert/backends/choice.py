@@ -8,6 +8,7 @@ from wengert.backends import cost
 from wengert.backends.nan_finder import NanFinder
 from wengert.backends.reference import Interpreted
 from wengert.ir import Block
+from wengert.locks import LOADING
 
 Backend = Literal["native", "numpy", "auto", "nans"]
 Runner = Callable[..., Sequence[Any]]
@@ -31,9 +32,10 @@ class Executable:
             self.run = self._run_timed if backend == "auto" else self._interpreted
 
     def compile(self) -> None:
-        from wengert.backends import native  # LLVM takes a tenth of a second to load.
+        with LOADING:
+            from wengert.backends import native  # LLVM takes a tenth of a second to load.
 
-        compiled = native.compile_program(self.program)
+            compiled = native.compile_program(self.program)
         self.run, self.is_native = compiled or Interpreted(self.program), compiled is not None
 
     def _run_timed(self, *inputs: Any) -> Sequence[Any]:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import operator
 import sys
-import threading
 import warnings
 import weakref
 from collections.abc import Callable, Hashable, Iterator, Sequence
@@ -27,6 +26,7 @@ from wengert.errors import Location, RetraceWarning, TraceError
 from wengert.ir import Atom, Bailout, Block, located, walk
 from wengert.ir.verifier import verify
 from wengert.library import tracer
+from wengert.locks import brief_lock
 from wengert.primitives.effects import Opaque, Remedy
 from wengert.transforms.simplify import simplify
 
@@ -384,7 +384,7 @@ def _suffices(mode: Mode, needed: Mode) -> bool:
     return all(map(operator.ge, mode, needed))
 
 
-_depth_lock = threading.Lock()
+_depth_lock = brief_lock()
 _users_limits: list[int] = []
 
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import threading
 from collections.abc import Callable, Hashable
 from typing import TYPE_CHECKING, Any, ClassVar, cast
 
@@ -15,6 +14,7 @@ from wengert.eager.lifting import lift
 from wengert.eager.memory import Memory, Step, replaced, viewed
 from wengert.eager.modes import State, derivative_depth, state
 from wengert.eager.programs import ACTIVE, STABLE
+from wengert.locks import brief_lock
 from wengert.operators.at_a_point import stop_gradient
 
 if TYPE_CHECKING:
@@ -135,7 +135,7 @@ def _accumulate(vertex: Vertex, array: Any) -> None:
         grad._memory.replace(np.asarray(grad._array() + array))
 
 
-_lock = threading.Lock()
+_lock = brief_lock()
 
 
 def _exclusively(function: Function, *args: Any) -> None:

@@ -7,13 +7,13 @@ error, or else gives a value which has no derivative. So an option is never igno
 
 import importlib
 import sys
-import threading
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any, TypeVar
 
 from wengert.errors import TraceError
 from wengert.library.tracer import Unsupported, tracer
+from wengert.locks import LOADING
 
 Rule = TypeVar("Rule", bound=Callable[..., Any])
 
@@ -21,7 +21,6 @@ RULES: dict[Any, Callable[..., Any]] = {}
 ALWAYS: set[Any] = set()  # Functions whose rules run even if no argument is traced.
 ATTRIBUTES: dict[str, Callable[[Any], Any]] = {}  # Of arrays and NumPy scalars.
 _LATE: list[tuple[str, Callable[[], object]]] = []
-_loading = threading.Lock()
 
 
 def implements(*functions: Any) -> Callable[[Rule], Rule]:
@@ -65,7 +64,7 @@ def after_import(module: str, load: Callable[[], object] | str) -> None:
 
 def load_ready() -> None:
     while ready := [entry for entry in _LATE if entry[0] in sys.modules]:
-        with _loading:
+        with LOADING:
             if ready[0] in _LATE:
                 ready[0][1]()
                 _LATE.remove(ready[0])

@@ -141,7 +141,8 @@ def sharing_key(function: Any) -> Hashable:
     if isinstance(function, types.FunctionType):
         return function.__code__, function.__code__.co_filename
     is_unique = isinstance(function, (*kinds.SINGLETONS, types.BuiltinFunctionType))
-    return (function if is_unique else kind,)
+    # A class goes by its name: one that is defined again and again must not fill the cache.
+    return (function,) if is_unique else (str(kind.__module__), kind.__qualname__)
 
 
 @functools.lru_cache(maxsize=512)

@@ -159,6 +159,10 @@ class Jitted(_Compiled):
         self._captures = Captures(backend, is_prepared=True)  # Those of the latest signature.
         self._by_signature: dict[Any, Captures] = {}
         self._free: set[str] = set()
+        if self.__module__ == "__main__":
+            from multiprocessing.reduction import ForkingPickler
+
+            ForkingPickler.register(Jitted, _reduce_for_a_child)  # type: ignore[arg-type]
 
     def _call_slowly(self, args: Sequence[Any], kwargs: dict[str, Any], stopped: Any) -> Any:
         def key() -> Any:
@@ -173,13 +177,19 @@ class Jitted(_Compiled):
             self._free |= captures.written_paths
             self._by_signature.setdefault(key(), captures)
 
-    def __reduce__(self) -> str | tuple[Any, ...]:
-        # As a decorator, it has taken the name by which `pickle` would find the function.
+    def _global_name(self) -> str | None:
+        """As a decorator, it has taken the name by which `pickle` would find the function."""
         name = getattr(self, "__qualname__", None) or ""
-        is_global = getattr(sys.modules.get(self.__module__), name, None) is self
-        if is_global and self.__module__ != "__main__":
-            return name
-        return Jitted, (self.function, self.backend)
+        return name if getattr(sys.modules.get(self.__module__), name, None) is self else None
+
+    def __reduce__(self) -> str | tuple[Any, ...]:
+        name = None if self.__module__ == "__main__" else self._global_name()
+        return name or (Jitted, (self.function, self.backend))
+
+
+def _reduce_for_a_child(jitted: Jitted) -> str | tuple[Any, ...]:
+    """Unlike any other process, a child of `multiprocessing` has the same `__main__`."""
+    return jitted._global_name() or jitted.__reduce__()
 
 
 _returning = Jitted(lambda result, *arguments: result, "numpy")

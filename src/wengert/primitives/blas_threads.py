@@ -1,13 +1,14 @@
 """OpenBLAS shares even tiny blocks among its threads, and they cost more than they save."""
 
 import ctypes
-import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from functools import cache
 from typing import Any
 
-_lock = threading.RLock()
+from wengert.locks import brief_lock
+
+_lock = brief_lock()
 
 
 @cache

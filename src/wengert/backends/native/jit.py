@@ -1,8 +1,6 @@
 """From LLVM IR to machine code in this process."""
 
 import itertools
-import os
-import threading
 from collections.abc import Sequence
 from functools import cache
 from typing import Any
@@ -13,14 +11,11 @@ import llvmlite.binding as llvm
 from wengert.backends.native import disk_cache
 from wengert.backends.native.code import Module
 from wengert.backends.native.processor import processor
+from wengert.locks import AWAITED, LOADING
 
 _RECIPE = "1"  # Raise it when the options of this module change: it is part of the cache's keys.
-_lock = threading.RLock()
-if hasattr(os, "register_at_fork"):  # A child must not inherit LLVM in the middle of a job.
-    os.register_at_fork(
-        before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release
-    )
 _numbers = itertools.count()
+AWAITED.append(llvm.ffi.lib._lock)  # Any thread may be freeing code, in a finaliser.
 
 
 def _target_machine() -> Any:
@@ -65,7 +60,7 @@ def _machine_code(text: str) -> bytes:
 
 def link(module: Module, exports: Sequence[str]) -> Any:
     """A library that maps each export to its address. The code is freed with it."""
-    with _lock:
+    with LOADING:
         _, jit = _toolchain()
         builder = llvm.JITLibraryBuilder().add_object_img(_machine_code(module.text()))
         builder.add_current_process()

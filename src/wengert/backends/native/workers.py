@@ -9,7 +9,6 @@ import atexit
 import ctypes
 import os
 import platform
-import threading
 import time
 from functools import cache
 from typing import Any
@@ -19,6 +18,7 @@ import numpy as np
 from wengert.backends.native import cpython, jit
 from wengert.backends.native.code import Function, Module, Value
 from wengert.ir import INT
+from wengert.locks import LOADING
 
 MOST_THREADS = 64
 _SPINS = 4000  # About 100 µs.
@@ -193,12 +193,11 @@ class _Pool:
 
 
 _pool: list[_Pool] = []
-_making = threading.Lock()
 
 
 def share_address() -> int:
     """Of `share(function, context, chunks)`, which calls `function(context, chunk, thread)`."""
-    with _making:
+    with LOADING:
         if not _pool:
             _pool.append(_Pool())
     return int(_pool[0].library["share"])
