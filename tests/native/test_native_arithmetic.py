@@ -87,7 +87,8 @@ def test_conversions_match_numpy(source):
     x, targets = np.tile(awkward(source), 6), list(map(np.dtype, "?bBiIlLfdFD"))
     for target, found in zip(targets, run(lambda x: [convert(x, t) for t in targets], x)):
         defined = np.full(x.shape, True)
-        if source.kind in "fc" and target.kind in "iu":  # C leaves the others to the processor.
+        # C leaves the others to the processor, which we follow for the type of an index.
+        if source.kind in "fc" and target.kind in "iu" and target != np.int64:
             info = np.iinfo(target)
             defined = (x.real >= info.min) & (x.real < info.max)
         np.testing.assert_array_equal(found[defined], x.astype(target)[defined], strict=True)

@@ -75,7 +75,9 @@ def call(
         is_worth_following = _is_worth_following_in_scipy(ev, function, given)
     if len(given) == 1 and isinstance(given[0], Iteration) and registry.rule_for(function):
         function(x for x in range(0))  # NumPy's objection is not in its Python.
-    if is_worth_following:
+    if failure := registry.failure_for(function):
+        reason = failure  # The derivative of its Python need not be the one that its rule gives.
+    elif is_worth_following:
         found = _try_interpreting(ev, function, args, kwargs, reason)
         if not isinstance(found, _Failure):
             return found

@@ -40,9 +40,9 @@ from wengert.library import (  # noqa: F401
 )
 from wengert.library.registry import after_import
 
-for _part in ("special", "stats", "signal", "ndimage", "interpolate", "spatial", "integrate"):
+# Each comes before those that import it, so that their failure to load does not undo its rules.
+for _part in "special sparse spatial stats signal ndimage interpolate integrate".split():
     after_import(f"scipy.{_part}", f"{__name__}.{_part}")
-after_import("scipy.sparse", f"{__name__}.sparse")
 after_import("scipy.linalg", f"{__name__}.matrices")
 after_import("scipy.fft", f"{__name__}.scipy_fft")
 after_import("scipy.fftpack", f"{__name__}.scipy_fftpack")

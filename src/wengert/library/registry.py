@@ -21,6 +21,7 @@ RULES: dict[Any, Callable[..., Any]] = {}
 ALWAYS: set[Any] = set()  # Functions whose rules run even if no argument is traced.
 ATTRIBUTES: dict[str, Callable[[Any], Any]] = {}  # Of arrays and NumPy scalars.
 _LATE: list[tuple[str, Callable[[], object]]] = []
+_FAILURES: dict[str, str] = {}  # Modules for which some rules did not load, and why.
 
 
 def implements(*functions: Any) -> Callable[[Rule], Rule]:
@@ -66,8 +67,34 @@ def load_ready() -> None:
     while ready := [entry for entry in _LATE if entry[0] in sys.modules]:
         with LOADING:
             if ready[0] in _LATE:
-                ready[0][1]()
+                _load(*ready[0])
                 _LATE.remove(ready[0])
+
+
+def _load(module: str, load: Callable[[], object]) -> None:
+    """All of the rules or none: they rely on one another, and a new SciPy may lack a name."""
+    rules, always = dict(RULES), set(ALWAYS)
+    try:
+        load()
+    except (MemoryError, RecursionError):
+        raise  # The next attempt may succeed.
+    except Exception as error:
+        _FAILURES[module] = f"the rules for {module} do not load with this release: {error!r}"
+        ALWAYS.intersection_update(always)
+        RULES.update(rules)
+        for function in RULES.keys() - rules.keys():
+            del RULES[function]
+
+
+def failure_for(function: Any) -> str:
+    """Why a function may have lost its rule, or nothing."""
+    if not _FAILURES or rule_for(function):
+        return ""
+    home, name = f"{getattr(function, '__module__', '')}.", getattr(function, "__name__", "")
+    for module, reason in _FAILURES.items():
+        if home.startswith(f"{module}.") or vars(sys.modules[module]).get(name) is function:
+            return reason
+    return ""
 
 
 def rule_for(function: Any) -> Callable[..., Any] | None:

@@ -36,7 +36,7 @@ def _signbit(x: Value) -> Value:
 def _float_divmod(a: Value, b: Value) -> tuple[Value, Value]:
     rest = vm.libm("fmod", a, b)
     wrong_side = rest.differs(0) & ((rest < 0) ^ (b < 0))
-    quotient = ((a - rest) / b).intrinsic("roundeven")
+    quotient = ((a - rest) / b).intrinsic("rint")
     quotient = wrong_side.select(quotient - 1, quotient)
     quotient = quotient.equals(0).select(a.like(0).intrinsic("copysign", a / b), quotient)
     rest = wrong_side.select(rest + b, rest.intrinsic("copysign", b))
@@ -149,7 +149,7 @@ _FLOAT: dict[str, Formula] = _ANY_REAL | {
     "isfinite": lambda x: abs(x) < math.inf,
     "complex": Complex,
     "length": _intrinsic("sqrt"),
-    "rint": _intrinsic("roundeven"),
+    "rint": _intrinsic("rint"),
     "expit": _expit,
     "sech2": _sech_squared,
     "logaddexp": _logaddexp,

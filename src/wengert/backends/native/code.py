@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
+from wengert.backends.native.processor import processor
 from wengert.ir import BOOL, INT
 
 ATTRIBUTES = 'noinline "min-legal-vector-width"="512" "probe-stack"="inline-asm"'  # Of kernels.
@@ -177,16 +178,24 @@ class Value:
         if source.kind == "f" and target.kind == "f":
             return self._cast("fpext" if wider else "fptrunc", target)
         if source.kind == "f":
-            # Out of range, LLVM's conversion is poison. NumPy's gives the lowest integer on x86.
-            whole = np.dtype(np.uint64) if target == np.uint64 else INT
-            fits = abs(self) < (2.0**63 if whole == INT else 2.0**64)
-            cast = fits.select(self, 0)._cast("fptosi" if whole == INT else "fptoui", whole)
-            return fits.select(cast, -(2**63)).to(target)
+            return self._truncated(target)
         if target.kind == "f":
             return self._cast("sitofp" if source.kind == "i" else "uitofp", target)
         if wider:
             return self._cast("sext" if source.kind == "i" else "zext", target)
         return self._cast("trunc" if target.itemsize < source.itemsize else "bitcast", target)
+
+    def _truncated(self, target: np.dtype[Any]) -> Value:
+        """Out of range, LLVM's conversion is poison, and NumPy's is the processor's own."""
+        if not processor().is_x86:  # The nearest integer, and 0 for a NaN.
+            whole = target if target.itemsize >= 4 else np.dtype(np.int32)
+            types = ".".join(mangled(dtype, self.width) for dtype in (whole, self.dtype))
+            name = f"llvm.fpto{'u' if whole.kind == 'u' else 's'}i.sat.{types}"
+            return self.code.call(name, whole, self.width, self).to(target)
+        whole = np.dtype(np.uint64) if target == np.uint64 else INT
+        fits = abs(self) < (2.0**63 if whole == INT else 2.0**64)
+        cast = fits.select(self, 0)._cast("fptosi" if whole == INT else "fptoui", whole)
+        return fits.select(cast, -(2**63)).to(target)
 
     def _cast(self, opcode: str, target: np.dtype[Any]) -> Value:
         text = f"{opcode} {self} to {llvm_type(target, self.width)}"

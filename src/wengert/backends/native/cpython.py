@@ -1,15 +1,18 @@
-"""What native code assumes of CPython and NumPy, checked when this module is imported."""
+"""What native code assumes of CPython and NumPy."""
 
 import ctypes
+from functools import cache
 from typing import Any
 
 import numpy as np
+
+from wengert.backends.native.assumptions import UnmetAssumption
 
 METH_FASTCALL = 0x80
 ARRAY_DATA = object.__basicsize__  # Offsets into an ndarray.
 ARRAY_FLAGS = ARRAY_DATA + 48
 CONTIGUOUS_AND_ALIGNED = 0x101
-_PYARRAY_EMPTY = 184  # Its place in NumPy's table of C functions.
+_ABI_VERSION, _PYARRAY_EMPTY = 0, 184  # Places in NumPy's table of C functions.
 
 
 def _api(name: str, result: Any, *arguments: Any) -> Any:
@@ -34,9 +37,13 @@ def held_lock() -> int:
     return int(lock)
 
 
-def empty_array_address() -> int:
+def _numpy_function(place: int) -> int:
     table = capsule_pointer(np._core._multiarray_umath._ARRAY_API)  # type: ignore[attr-defined]
-    return ctypes.c_void_p.from_address(table + 8 * _PYARRAY_EMPTY).value or 0
+    return ctypes.c_void_p.from_address(table + 8 * place).value or 0
+
+
+def empty_array_address() -> int:
+    return _numpy_function(_PYARRAY_EMPTY)
 
 
 class MethodDefinition(ctypes.Structure):
@@ -54,13 +61,18 @@ def new_builtin(definition: MethodDefinition, owner: object) -> Any:
     return make(ctypes.addressof(definition), owner, None)
 
 
-def _layouts_are_as_assumed() -> bool:
-    probe = np.zeros((2, 3))[:, ::2]
+@cache
+def check_layouts() -> None:
     if ctypes.sizeof(ctypes.c_void_p) != 8:
-        return False
-    data = ctypes.c_void_p.from_address(id(probe) + ARRAY_DATA).value
-    flags = ctypes.c_int.from_address(id(probe) + ARRAY_FLAGS).value
-    return data == probe.ctypes.data and flags == probe.flags.num
-
-
-LAYOUTS_ARE_AS_ASSUMED = _layouts_are_as_assumed()
+        raise UnmetAssumption("native code needs a 64-bit Python")
+    version = ctypes.PYFUNCTYPE(ctypes.c_uint)(_numpy_function(_ABI_VERSION))()
+    if version >> 24 != 2:
+        raise UnmetAssumption(f"NumPy's C interface has the unknown version {version:#x}")
+    whole = np.zeros((2, 3))
+    unaligned = np.zeros(25, np.uint8)[1:].view(np.float64)
+    for probe in (whole, whole.T, whole[:, 1::2], unaligned):
+        data = ctypes.c_void_p.from_address(id(probe) + ARRAY_DATA).value
+        flags = ctypes.c_int.from_address(id(probe) + ARRAY_FLAGS).value
+        is_fit = flags & CONTIGUOUS_AND_ALIGNED == CONTIGUOUS_AND_ALIGNED
+        if (data, flags, is_fit) != (probe.ctypes.data, probe.flags.num, probe is whole):
+            raise UnmetAssumption("NumPy's arrays have an unknown layout")

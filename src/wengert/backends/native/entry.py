@@ -4,6 +4,7 @@ That costs 0.2 µs a call, where ctypes would take several.
 """
 
 import ctypes
+import warnings
 import weakref
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -14,6 +15,7 @@ import numpy as np
 from wengert.backends import cost
 from wengert.backends.native import cpython, jit
 from wengert.backends.native.addressing import Index, Lanes, load, store
+from wengert.backends.native.assumptions import UnmetAssumption
 from wengert.backends.native.blocks import FAILED, BlockWriter, Program, is_on_stack
 from wengert.backends.native.callbacks import raise_pending
 from wengert.backends.native.code import ATTRIBUTES, Function, Module, Value
@@ -33,8 +35,7 @@ def _can_compile(program: Block) -> bool:
     ops = list(walk(program.ops))
     values = (*program.params, *(x for op in ops for x in (*op.operands, *op.results)))
     return (
-        cpython.LAYOUTS_ARE_AS_ASSUMED
-        and len(ops) <= MOST_OPERATIONS
+        len(ops) <= MOST_OPERATIONS
         and size_in_bytes(y for op in ops for y in op.results if is_on_stack(y.type)) <= _MOST_STACK
         and all(x.dtype.char in "?bBhHiIlLqQfdFD" for x in (*values, *program.results))
     )
@@ -44,11 +45,19 @@ def compile_program(program: Block) -> Callable[..., Sequence[Any]] | None:
     """A function of the program's parameters, whose types the caller has checked.
 
     One more argument may offer, for each result, an array to compute it in, or None.
-    None if the program is too long, or has types that native code lacks.
+    None if the program is too long, or has types that native code lacks, or cannot be made here.
     """
     if not _can_compile(program):
         return None
-    program = lower(program)
+    try:
+        cpython.check_layouts()
+        return _compiled(lower(program))
+    except UnmetAssumption as error:
+        warnings.warn(f"wengert runs this on NumPy, slowly: {error}", RuntimeWarning, stacklevel=1)
+        return None
+
+
+def _compiled(program: Block) -> Callable[..., Sequence[Any]] | None:
     module = Module()
     add_allocator(module)
     _write_signal_check(module)

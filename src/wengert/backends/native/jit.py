@@ -9,6 +9,7 @@ import llvmlite
 import llvmlite.binding as llvm
 
 from wengert.backends.native import disk_cache
+from wengert.backends.native.assumptions import UnmetAssumption
 from wengert.backends.native.code import Module
 from wengert.backends.native.processor import processor
 from wengert.locks import AWAITED, LOADING
@@ -32,8 +33,10 @@ def _target_machine() -> Any:
 
 @cache
 def _toolchain() -> tuple[Any, Any]:
-    machine = _target_machine()
-    return machine, llvm.create_lljit_compiler(use_jit_link=True)
+    try:
+        return _target_machine(), llvm.create_lljit_compiler(use_jit_link=True)
+    except RuntimeError as error:
+        raise UnmetAssumption(f"LLVM cannot make code for this platform ({error})") from error
 
 
 def _optimise(module: Any, machine: Any) -> None:
@@ -68,4 +71,7 @@ def link(module: Module, exports: Sequence[str]) -> Any:
             builder.import_symbol(name, address)
         for name in exports:
             builder.export_symbol(name)
-        return builder.link(jit, f"wengert{next(_numbers)}")
+        try:
+            return builder.link(jit, f"wengert{next(_numbers)}")
+        except RuntimeError as error:
+            raise UnmetAssumption(f"LLVM cannot link its code here ({error})") from error

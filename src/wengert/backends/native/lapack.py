@@ -22,6 +22,7 @@ from wengert.backends.native.addressing import (
     product,
     store,
 )
+from wengert.backends.native.assumptions import UnmetAssumption
 from wengert.backends.native.code import Function, Value
 from wengert.backends.native.cpython import capsule_pointer
 from wengert.ir import ArrayType, Atom, Op, Primitive, Var
@@ -38,7 +39,18 @@ def address_of(name: str) -> int:
     from scipy.linalg import cython_blas, cython_lapack
 
     exported = vars(cython_blas)["__pyx_capi__"] | vars(cython_lapack)["__pyx_capi__"]
+    if name not in exported:
+        raise UnmetAssumption(f"this SciPy does not export {name}")
+    _check_integers(capsule_pointer(exported["ilaver"]))
     return capsule_pointer(exported[name])
+
+
+def _check_integers(ilaver: int) -> None:
+    """A signature may name a typedef, so see how many bytes LAPACK writes its version in."""
+    cells = np.full((3, 2), -1, C_INT)
+    ctypes.CFUNCTYPE(None, *[ctypes.c_void_p] * 3)(ilaver)(*(row.ctypes.data for row in cells))
+    if (cells[:, 1] != -1).any():
+        raise UnmetAssumption("this SciPy's BLAS and LAPACK have 64-bit integers")
 
 
 @dataclass(frozen=True)
@@ -86,6 +98,8 @@ def call(code: Function, name: str, dtype: np.dtype[Any], *arguments: Any) -> No
             x = code.constant(ord(x), np.dtype(np.uint8))
         elif isinstance(x, float):
             x = constant(code, x, dtype)
+        elif isinstance(x, int) and x > np.iinfo(C_INT).max:
+            raise UnmetAssumption(f"a size of {x} is too large for BLAS and LAPACK")
         else:
             x = code.integer(x).to(C_INT)
         slot = code.stack("[16 x i8]", align=16)

@@ -26,7 +26,10 @@ def processor() -> Processor:
         if not is_x86 or level not in _LEVELS:
             raise ValueError(f"WENGERT_CPU must be one of {_LEVELS}, on x86-64, not {level!r}")
         return Processor(level, "", True, False)
-    features = llvm.get_host_cpu_features()
+    try:
+        features = llvm.get_host_cpu_features()
+    except RuntimeError:  # LLVM cannot tell on every platform.
+        return Processor("generic", "", is_x86, False)
     has_avx512 = bool(features.get("avx512f"))
     return Processor(llvm.get_host_cpu_name(), features.flatten(), is_x86, has_avx512)
 

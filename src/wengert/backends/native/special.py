@@ -122,6 +122,6 @@ def trigamma(given: Value) -> Value:
     for k in reversed(range(12)):
         r = 1 / (right + k)
         total = total + r * r
-    offset = (x > -math.inf).select(x - x.intrinsic("roundeven"), 0)
+    offset = (x > -math.inf).select(x - x.intrinsic("rint"), 0)
     cosecant = math.pi / vm.sin(math.pi * offset)
     return (x < 0).select(cosecant * cosecant - total, total).to(given.dtype)
