@@ -67,7 +67,8 @@ def peaks(x):
 
 
 def routes(weights):
-    roads = sparse.csr_array((weights, ([0, 1, 2, 0, 3, 1], [1, 2, 3, 2, 0, 0])), shape=(4, 4))
+    ends = np.int32([[0, 1, 2, 0, 3, 1], [1, 2, 3, 2, 0, 0]])  # SciPy 1.16 takes no wider ones.
+    roads = sparse.csr_array((weights, (ends[0], ends[1])), shape=(4, 4))
     dense = csgraph.shortest_path(roads.toarray())
     return (
         dense,

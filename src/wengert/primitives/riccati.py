@@ -35,8 +35,10 @@ class Riccati(Stacked):
         solver = solve_discrete_are if self.discrete else solve_continuous_are
 
         def one(a: Any, b: Any, q: Any, r: Any, s: Any) -> Sequence[Any]:
+            # Given s without e, SciPy 1.16 takes it for e.
+            crossed = {"e": np.eye(len(a), dtype=a.dtype), "s": s} if s.any() else {}
             try:
-                return (solver(a, b, q, r, s=s, balanced=self.balanced),)
+                return (solver(a, b, q, r, balanced=self.balanced, **crossed),)
             except ValueError:
                 return (np.nan,)
 

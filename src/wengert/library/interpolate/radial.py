@@ -58,7 +58,7 @@ def _construct(
     model: Any = RBFInterpolator(
         np.random.default_rng(0).uniform(size=y.shape),
         np.zeros(d.shape, d.dtype),
-        smoothing=np.ones(as_array(smoothing).shape),
+        smoothing=np.ones(as_array(smoothing).shape)[()],
         kernel=kernel,
         epsilon=None if epsilon is None else 1.0,
         degree=degree,
