@@ -161,11 +161,11 @@ def no_room_for_threads():
 
 
 def growth(job, count):
-    for _ in range(count // 10):
-        job()
-    before = resident_bytes()
-    for _ in range(count):
-        job()
+    """Free lists fill up in the first half of the calls. A leak goes on in the second."""
+    for _ in range(2):
+        before = resident_bytes()
+        for _ in range(count // 2):
+            job()
     return resident_bytes() - before
 
 
@@ -185,8 +185,8 @@ def flat_memory():
 
     scale = int(os.environ.get("SCALE", 1))
     jobs = [(lambda: native(x), 100_000), (lambda: calls_back(x), 10_000), (fails, 10_000)]
-    for job, count in (*jobs, (lambda: (leaf * leaf).sum().backward(), 10_000)):
-        assert growth(job, scale * count) < 2**18, job
+    for job, count in (*jobs, (lambda: (leaf * leaf).sum().backward(), 12_000)):
+        assert growth(job, scale * count) < 2**17, job
 
 
 def freed_with_their_function():

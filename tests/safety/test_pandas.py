@@ -3,6 +3,8 @@
 import numpy as np
 import pandas as pd
 import pytest
+import scipy.integrate
+import scipy.interpolate
 import scipy.optimize
 import scipy.special
 import scipy.stats
@@ -41,7 +43,15 @@ def products(p, df):
 def missing_values(p, df):
     r = model(p, df.t) - df.gappy
     skipping = r.sum(), np.sum(r), np.mean(r), r.std(), np.std(r), r.var(), r.max(), r.prod()
-    return *skipping, r.median(), r.count(), r.cumsum(), r.fillna(0), r.dropna(), r.isna()
+    return (
+        *skipping,
+        r.median(),
+        r.count(),
+        r.cumsum(),
+        r.fillna(0),
+        r.dropna(),
+        float(r[r > 9].mean()),
+    )
 
 
 def neighbours(p, df):
@@ -65,6 +75,7 @@ def through_numpy(p, df):
     r, total = model(p, df.t), np.zeros(12)
     total[:] = r * df.y
     total[2:] += r.iloc[2:]
+    np.add.at(total, df.n, r)
     total += r  # NumPy makes it a Series.
     special = scipy.special.expit(r), scipy.stats.norm.logpdf(df.y, r, 2.0).sum()
     plain = np.dot(r, df.y), np.where(df.a > 0, r, 0), np.linalg.norm(r), np.polyval(p, df.t)
@@ -200,6 +211,26 @@ def test_the_function_may_edit_its_frames():
         pd.testing.assert_frame_equal(df, plain)
 
 
+@pytest.mark.filterwarnings("ignore:you are shuffling")
+@pytest.mark.parametrize(
+    "edit",
+    [
+        lambda x: x.__iadd__(1),
+        lambda x: np.add.at(x, [0], 1.0),
+        lambda x: np.multiply(x, 2, out=x),
+        lambda x: np.random.default_rng(0).shuffle(x),
+        lambda x: x.array.__setitem__(0, 5.0),
+        lambda x: x.pipe(lambda y: y.__imul__(3)),
+    ],
+)
+def test_no_edit_of_a_computed_series_is_lost(edit):
+    def first(p, df):
+        edit(x := 2 * df.a)
+        return p[0] * x.iloc[0]
+
+    assert_allclose(wg.grad(first)(P, frame()), differences(first, frame()), rtol=1e-6)
+
+
 def test_a_wide_frame():
     x = pd.DataFrame(np.random.default_rng(0).normal(size=(9, 40)))
     gradient = wg.jit(wg.grad(lambda w: (x @ w).sum()))
@@ -219,6 +250,19 @@ def test_fitting():
     found = wg.optimize.least_squares(lambda p: model(p, df.t) - df.y, np.ones(2))
     assert_allclose(found.x, expected, rtol=1e-6)
     assert_allclose(wg.jacobian(model)(P, df.t), np.transpose(differences(model, df.t)), atol=1e-8)
+
+
+def test_scipy_takes_columns_as_arrays():
+    def solved(p, df):
+        found = scipy.integrate.solve_ivp(
+            lambda t, y: p[1] * y, (0, 2), p[:1], t_eval=df.t, rtol=1e-10, atol=1e-12
+        )
+        return scipy.interpolate.CubicSpline(df.t, found.y[0] + df.y)(df.t).sum()
+
+    df = frame()
+    assert_allclose(
+        wg.grad(solved)(P, df), differences(lambda p, t: model(p, t).sum(), df.t), rtol=1e-6
+    )
 
 
 class Weighted(pd.Series):

@@ -1,8 +1,7 @@
 """pandas' Series and DataFrames, on their way to an opaque call.
 
 Whatever `library.labelled` has a function for is followed. The rest is left to pandas at run time,
-and has no derivative. A function that changes a table in a way that is not followed is captured
-again, with everything left to pandas unless a derivative passes through it.
+and has no derivative.
 """
 
 from __future__ import annotations
@@ -13,15 +12,14 @@ import types
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import TYPE_CHECKING, Any, NoReturn
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from wengert.capture import kinds, labelled_inputs, labelled_iteration, opaque, prelude
+from wengert.capture.labelled_changes import arguments_in, is_pandas, leave_to_pandas
 from wengert.capture.labelled_objects import Index, Indexer, Labelled, StandIn, is_table
-from wengert.capture.regions import Restart
 from wengert.errors import TraceError
-from wengert.ir import current
 from wengert.library.arithmetic import IN_PLACE
 from wengert.library.labelled import arithmetic, methods, parts, selection
 from wengert.library.labelled.parts import Frame, Labels, Table, pandas
@@ -34,10 +32,6 @@ if TYPE_CHECKING:
 
 Rule = Callable[..., Any]
 _INDEXERS = {"loc": "loc", "at": "loc", "iloc": "iloc", "iat": "iloc"}
-_CHANGES = (operator.setitem, operator.delitem, setattr, delattr, *IN_PLACE)
-_CHANGING = {"insert", "isetitem", "pop", "update", "__setitem__", "__delitem__"}
-_WITH_EFFECTS = ("boxplot", "hist", "info", "plot", "sample", "to_")
-_CONVERSIONS = {"to_dict", "to_frame", "to_list", "to_numpy"}
 _FUNCTIONS = (types.FunctionType, types.BuiltinFunctionType, types.MethodType, np.ufunc)
 _REFUSALS = (Unsupported, TypeError, ValueError, LookupError, AttributeError)
 
@@ -46,27 +40,17 @@ def is_involved(ev: Evaluator, function: Any, args: Sequence[Any], kwargs: dict[
     if "pandas" not in sys.modules:
         return False
     is_class = function is pandas().Series or function is pandas().DataFrame
-    return is_class or any(map(_is_pandas, _given(ev, [*args, *kwargs.values()])))
-
-
-def _is_pandas(x: Any) -> bool:
-    return kinds.package_of(kinds.type_of(x)) == "pandas"
-
-
-def _given(ev: Evaluator, values: Sequence[Any], depth: int = 0) -> list[Any]:
-    """The arguments, and what the function has put in lists and dicts among them."""
-    found = []
-    for x in values:
-        if type(x) in (list, tuple, dict) and depth < 3 and not ev.is_old(x):
-            found += _given(ev, list(x.values()) if type(x) is dict else x, depth + 1)
-        else:
-            found.append(x.owner if isinstance(x, Indexer) else x)
-    return found
+    return is_class or any(map(is_pandas, arguments_in(ev, [*args, *kwargs.values()])))
 
 
 def call(ev: Evaluator, function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
     """The result, or else the `Unsupported` that says why it is left to pandas."""
-    given = _given(ev, [*args, *kwargs.values()])
+    if _sees_arrays(function, args):
+        return _on_arrays(ev, function, args, kwargs)
+    if function == Method("pipe") and args[1:] and is_table(args[0]) and type(args[1]) is not tuple:
+        piped = ev.call(Method("copy"), args[:1]) if parts.copies_on_write() else args[0]
+        return ev.call(args[1], [piped, *args[2:]], kwargs)
+    given = arguments_in(ev, [*args, *kwargs.values()])
     are_at_hand = all(isinstance(x, StandIn) or _is_early(ev, x) for x in filter(is_table, given))
     is_needed = any(
         isinstance(x, Labelled) or (isinstance(x, Traced) and ev.is_active(x.atom)) for x in given
@@ -109,7 +93,7 @@ def _mapped(ev: Evaluator, name: str, args: Sequence[Any], kwargs: dict[str, Any
         return ev.call(args[1], args[:1])
     found = ev.heap.contents(ev.call(prelude.mapped, [args[1], items]))
     if not found or not all(kinds.type_of(x) in (float, np.float64) for x in found):
-        _leave_to_pandas(ev, f"follow `{name}` of a function that does not return floats")
+        leave_to_pandas(ev, f"follow `{name}` of a function that does not return floats")
     return Labelled(
         ev, parts.Series(as_array(found), table.index) if by_rows else table.like(found)
     )
@@ -159,14 +143,6 @@ def _rule(ev: Evaluator, function: Any, args: Sequence[Any]) -> Rule | None:
         )
     if is_table(first) and (rule := _of_table(ev, function, args)):
         return rule
-    if isinstance(function, Method):
-        return partial(_on_arrays, ev, function) if isinstance(first, Array) else None
-    is_indexing = function in (operator.getitem, operator.setitem) and isinstance(first, Array)
-    module = str(getattr(function, "__module__", ""))
-    if is_indexing or function in methods.SEE_ARRAYS:
-        return partial(_on_arrays, ev, function)
-    if module.startswith(methods.MODULES_THAT_SEE_ARRAYS) and not module.endswith("_ivp.ivp"):
-        return partial(_on_arrays, ev, function)
     return arithmetic.OPERATORS.get(function)
 
 
@@ -197,7 +173,7 @@ def _attribute(ev: Evaluator, thing: Any, name: str) -> Rule | None:
     if name == "values":
         return lambda x, _: _to_numpy(ev, x)
     if name in ("attrs", "flags") and isinstance(thing, Labelled):
-        _leave_to_pandas(ev, f"follow the `{name}` of a pandas object")
+        leave_to_pandas(ev, f"follow the `{name}` of a pandas object")
     if not hasattr(kinds.type_of(thing), name):
         return selection.member
     getter = methods.ATTRIBUTES.get(name)
@@ -220,17 +196,36 @@ def _numbers(labels: Labels, name: Any) -> Any:
     return Array(as_array(labels.real().values).view, writeable=False)
 
 
-def _on_arrays(ev: Evaluator, function: Any, /, *args: Any, **kwargs: Any) -> Any:
-    def array_of(x: Any) -> Any:
-        if type(x) in (list, tuple):
-            return type(x)(map(array_of, x))
-        if isinstance(x, Labels):
-            raise Unsupported("it is given an index")
-        return _to_numpy(ev, x) if isinstance(x, Table) else x
+def _sees_arrays(function: Any, args: Sequence[Any]) -> bool:
+    if isinstance(function, Method) or function in (operator.getitem, operator.setitem):
+        return isinstance(args[0], Array)
+    if function is np.ufunc.at:
+        return isinstance(args[1], Array)
+    if not kinds.is_numerical(function) or isinstance(function, np.ufunc):
+        return False
+    module = str(getattr(function, "__module__", ""))
+    return function in methods.SEE_ARRAYS or module.startswith(methods.MODULES_THAT_SEE_ARRAYS)
 
-    if any(map(callable, (*args[1:], *kwargs.values()))) and kinds.package_of(function) == "scipy":
-        raise Unsupported("it may pass the table on to a function")
-    return ev.call(function, array_of(args), {key: array_of(x) for key, x in kwargs.items()})
+
+def _on_arrays(ev: Evaluator, function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+    """The call with arrays in place of tables, but for those that are passed on in `args`."""
+    calls_back, converted = bool(args) and isinstance(args[0], _FUNCTIONS), []
+
+    def array_of(x: Any) -> Any:
+        if (
+            type(x) in (list, tuple)
+            and not calls_back
+            and any(map(is_table, arguments_in(ev, [x])))
+        ):
+            return ev.heap.born(type(x)(map(array_of, x)))
+        if not is_table(x):
+            return x
+        converted.append(x)
+        return ev.call(np.asarray, [x])
+
+    given = list(map(array_of, args))
+    named = {key: x if key in ("args", "out") else array_of(x) for key, x in kwargs.items()}
+    return ev.call(function, given, named) if converted else Unsupported("")
 
 
 def _to_numpy(ev: Evaluator, x: Table, dtype: Any = None, copy: Any = False) -> Any:
@@ -238,7 +233,7 @@ def _to_numpy(ev: Evaluator, x: Table, dtype: Any = None, copy: Any = False) -> 
     values = as_array(x.values, dtype)
     found = new_array(values.T.atom).T if isinstance(x, Frame) else new_array(values.atom)
     if not copy:
-        found.storage.on_write = partial(_leave_to_pandas, ev, "write to a pandas object's values")
+        found.storage.on_write = partial(leave_to_pandas, ev, "write to a pandas object's values")
     return found
 
 
@@ -254,37 +249,6 @@ def _change(ev: Evaluator, thing: Labelled, function: Any, x: Table, *operands: 
         raise Unsupported("the labels of its operands differ")
     thing.table = found if isinstance(x, Frame) else x.like(found.values)
     return thing
-
-
-def nature_of(
-    ev: Evaluator, function: Any, args: Sequence[Any], kwargs: dict[str, Any], nature: opaque.Nature
-) -> opaque.Nature:
-    """Of a call that is left to pandas. It begins again if the call may change what was read."""
-    name = function.__name__ if isinstance(function, Method) else None
-    is_change = any(function is f for f in _CHANGES) or name in _CHANGING or "inplace" in kwargs
-    changed = _given(ev, [kwargs.get("out"), *args[:is_change]])
-    if isinstance(function, np.ufunc):
-        changed += args[function.nin :]
-    if any(isinstance(x, StandIn) for x in changed):
-        _leave_to_pandas(ev, "follow this change to a pandas object")
-    is_unknown = nature is opaque.Nature.UNKNOWN and not name
-    if any(map(_is_pandas, changed)) or (is_unknown and kinds.package_of(function) != "pandas"):
-        if not ev.hints.changes_tables:
-            _leave_to_pandas(ev, "")
-    elif (
-        name and is_table(args[0]) and (name in _CONVERSIONS or not name.startswith(_WITH_EFFECTS))
-    ):
-        return opaque.Nature.QUERY
-    return nature
-
-
-def _leave_to_pandas(ev: Evaluator, action: str) -> NoReturn:
-    if not ev.hints.changes_tables:
-        ev.hints.changes_tables = True
-        raise Restart
-    cause = "it depends on the input, and wengert has its values but no real pandas object"
-    fix = "work on .to_numpy(copy=True), or make a new one with .where or .assign"
-    raise TraceError(f"cannot {action}", current.location, cause, fix)
 
 
 def after_update(ev: Evaluator, array: Array, operand: Any) -> Any:

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from wengert.capture import escape, kinds, labelled, masked, sharing
+from wengert.capture import escape, kinds, labelled, labelled_changes, masked, sharing
 from wengert.capture.draws import REPARAMETERISED
 from wengert.capture.export import Exporter
 from wengert.capture.journal import Place, current_journal
@@ -154,7 +154,7 @@ def call(
     if labelled.is_involved(evaluator, function, args, kwargs):
         if not isinstance(found := labelled.call(evaluator, function, args, kwargs), Unsupported):
             return found
-        nature = labelled.nature_of(evaluator, function, args, kwargs, nature)
+        nature = labelled_changes.nature_of(evaluator, function, args, kwargs, nature)
         reason = str(found) or reason or "pandas runs it, so use .to_numpy() first"
         if evaluator.hints.changes_tables and nature in (Nature.PURE, Nature.QUERY):
             # An earlier capture left fewer calls to pandas: its outcomes must not pass for these.
@@ -236,7 +236,8 @@ def _escapes(
         return exporter.has_objects and any(evaluator.heap.written())
     has_containers = any(isinstance(x, kinds.CONTAINERS) for x in args)
     if nature is Nature.DRAW:
-        return has_containers and function.__name__ == "shuffle"
+        is_no_array = has_containers or any(map(evaluator.is_foreign, args[1:]))
+        return is_no_array and function.__name__ == "shuffle"
     if evaluator.hints.escapes and evaluator.hints.shares and exporter.has_foreign:
         return True
     if exporter.has_objects or (

@@ -34,7 +34,8 @@ def _reduce(
         raise Unsupported(f"it is given {', '.join(options)}")
     if axis is None and isinstance(x, Frame) and not copies_on_write():
         raise Unsupported("before pandas 3, axis=None has several meanings")
-    if function is not np.sum and not tracer().holds(as_atom(x.length) > 0, "a table has rows"):
+    needs_rows = function in (np.min, np.max, np.median)
+    if needs_rows and not tracer().holds(as_atom(x.length) > 0, "a table has rows"):
         raise Unsupported("it is empty")
     axis = None if axis is None else _AXES[concrete(axis)]
     found = (skipping if skipna else function)(x.values, axis, **options)
@@ -184,6 +185,7 @@ METHODS: dict[str, Callable[..., Any]] = {
     "where": partial(_where, True),
     "mask": partial(_where, False),
     "clip": _clip,
+    "round": _by_column(lambda values, decimals=0: np.round(values, decimals)),
     "dropna": _dropna,
     "reset_index": _renumbered,
     "transpose": _transposed,
@@ -234,6 +236,7 @@ FUNCTIONS: dict[Any, Callable[..., Any]] = {
     np.cumsum: lambda a: METHODS["cumsum"](a),
     np.cumprod: lambda a: METHODS["cumprod"](a),
     np.clip: lambda a, a_min, a_max: _clip(a, a_min, a_max),
+    np.round: METHODS["round"],
     np.shape: _shape,
     np.ndim: ATTRIBUTES["ndim"],
     np.size: ATTRIBUTES["size"],

@@ -90,7 +90,7 @@ def _columns(frame: Frame, key: Any, how: str) -> Table:
 
 def locate(how: str | None, table: Table, key: Any) -> Any:
     if isinstance(table, Frame) and isinstance(key, tuple) and how:
-        if table.index.real().nlevels > 1 and how == "loc":
+        if how == "loc" and table.index.real().nlevels > 1:
             raise Unsupported("its index has several levels")
         key, across = key
         table = _columns(table, across, how)
