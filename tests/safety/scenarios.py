@@ -1,6 +1,7 @@
 """Programs that need a process of their own. Run one by its name: it fails by an assertion."""
 
 import functools
+import gc
 import multiprocessing
 import os
 import signal
@@ -189,9 +190,32 @@ def flat_memory():
         assert growth(job, scale * count) < 2**17, job
 
 
-def freed_with_their_function():
-    import gc
+def pages_of_compiled_code():
+    with open("/proc/self/maps") as file:
+        spans = [f[0].split("-") for f in map(str.split, file) if "x" in f[1] and len(f) == 5]
+    return sum(int(end, 16) - int(start, 16) for start, end in spans) // os.sysconf("SC_PAGESIZE")
 
+
+def code_is_freed():
+    os.environ["WENGERT_CACHE"] = "0"
+
+    def once():
+        function = wg.prepare(lambda x: 2 * x, 1.0)
+        assert function(3.0) == 6
+        return function
+
+    once()
+    gc.collect()
+    before, functions = pages_of_compiled_code(), [once() for _ in range(5)]
+    assert pages_of_compiled_code() >= before + len(functions)
+    del functions
+    gc.collect()
+    assert pages_of_compiled_code() == before
+    gc.freeze()
+    assert growth(lambda: (once(), gc.collect()), 40) < 20 * 2**15  # Nor does LLVM keep much.
+
+
+def buffers_are_freed():
     x = np.ones(5 * 10**6)  # Past what malloc keeps for itself.
 
     def once():

@@ -20,7 +20,8 @@ reads_proc = pytest.mark.skipif(sys.platform != "linux", reason="it reads /proc"
         pytest.param("failed_allocations", marks=reads_proc),
         pytest.param("no_room_for_threads", marks=reads_proc),
         pytest.param("flat_memory", marks=reads_proc),
-        pytest.param("freed_with_their_function", marks=reads_proc),
+        pytest.param("code_is_freed", marks=reads_proc),
+        pytest.param("buffers_are_freed", marks=reads_proc),
     ],
 )
 def test_scenario(name):

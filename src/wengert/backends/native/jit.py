@@ -2,6 +2,7 @@
 
 import itertools
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import cache
 from typing import Any
 
@@ -44,7 +45,11 @@ def _optimise(module: Any, machine: Any) -> None:
     tuning = llvm.create_pipeline_tuning_options(speed_level=1)
     tuning.loop_vectorization = tuning.slp_vectorization = tuning.loop_unrolling = False
     builder = llvm.create_pass_builder(machine, tuning)
-    builder.getModulePassManager().run(module, builder)
+    passes = builder.getModulePassManager()
+    passes.run(module, builder)
+    with suppress(AttributeError):  # llvmlite's own `close` misses this method, and leaks 60 kB.
+        llvm.newpassmanagers.NewPassManager._dispose(passes)
+        passes.detach()
 
 
 def _machine_code(text: str) -> bytes:
