@@ -74,6 +74,46 @@ def test_layouts(name, prepared, tmp_path):
         assert_allclose(out, slope(X, DATA))
 
 
+@pytest.mark.parametrize("name", LAYOUTS)
+def test_writes_to_captured_arrays(name, tmp_path):
+    data = LAYOUTS[name](DATA.copy(), tmp_path)
+
+    def doubling(x):
+        data[1] *= 2
+        return np.sum(x * data)
+
+    gradient, expected = wg.jit(wg.grad(doubling)), DATA.copy()
+    if "read-only" in name:
+        with pytest.raises(ValueError, match="read-only"):
+            gradient(X)
+        return
+    for k in range(2):
+        data[2, 3] = expected[2, 3] = k
+        expected[1] *= 2
+        assert_array_equal(gradient(X), expected)
+        assert_array_equal(data, expected)
+
+
+@pytest.mark.parametrize(
+    "read",
+    [
+        lambda a: a.byteswap().view(float),
+        lambda a: a.view(float).byteswap(),
+        lambda a: a[::-1].copy().view(np.uint8)[::8],
+        lambda a: np.frombuffer(a.tobytes(), a.dtype),
+        lambda a: np.frombuffer(a.data, np.uint8)[::8],
+        lambda a: bytes(a)[0],
+    ],
+)
+def test_the_bytes_of_swapped_arrays_are_refused(read):
+    other = X.dtype.newbyteorder()
+    swapped, raw = DATA[0].astype(other), DATA[0].byteswap().tobytes()
+    for source in lambda: swapped, lambda: DATA[0].astype(other), lambda: np.frombuffer(raw, other):
+        with pytest.raises(wg.TraceError, match="byte-swapped"):
+            wg.grad(lambda x, source: np.sum(x * read(source())))(X[0], source)
+    assert_allclose(wg.grad(lambda x: np.sum(x * read(DATA[0])))(X[0]), read(DATA[0]))
+
+
 @pytest.mark.parametrize("shape", [(0, 9), (5, 0)])
 def test_empty_arrays(shape):
     x, out = np.ones(shape), np.ones(shape)
@@ -163,6 +203,34 @@ def test_subclasses_are_right_or_refused(kind):
         wg.grad(np.sum)(data)
     with pytest.raises(TypeError):
         wg.prepare(wg.grad(USES[0]), X, DATA, backend="numpy")(X, data)
+
+
+def test_masked_data_and_a_mask_that_changes():
+    data = np.ma.masked_less(DATA, -1)
+    gradient = wg.jit(wg.grad(lambda x: np.mean((x - data) ** 2)))
+    for k in range(2):
+        assert_allclose(gradient(X), 2 * (X - data).filled(0) / data.count())
+        data[k] = np.ma.masked
+    with pytest.raises(TypeError, match="no derivative"):
+        wg.grad(np.sum)(data)
+
+
+@pytest.mark.filterwarnings("ignore::PendingDeprecationWarning")
+def test_matrices_multiply_as_matrices():
+    gradient = wg.jit(wg.grad(lambda x, a: (x[:, :5] * a[:, :5]).sum()))
+    assert_allclose(gradient(X, DATA)[:, :5], DATA[:, :5])
+    assert_allclose(gradient(X, np.matrix(DATA))[:, :5], np.ones((5, 5)) @ DATA[:, :5].T)
+
+
+@pytest.mark.parametrize("size", [10**8, 2**32, 2**62 + 1])
+def test_a_size_that_overflows_is_a_memory_error(size):
+    def square(x, n):
+        return np.sum(np.cumsum(np.ones((n[0], n[0])) * x, axis=0) ** 2)
+
+    gradient = wg.prepare(wg.grad(square), 1.0, np.array([3]))
+    with pytest.raises(MemoryError):
+        gradient(1.0, np.array([size]))
+    assert gradient(1.0, np.array([2])) == 2 * 2 * (1 + 4)
 
 
 @pytest.mark.parametrize("kind", [np.ndarray, np.recarray])

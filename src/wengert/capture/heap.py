@@ -35,6 +35,7 @@ from wengert.capture.slots import (
 from wengert.ir import INT, Const
 from wengert.library.creation import laid_out
 from wengert.library.numpy_matrix import as_matrix
+from wengert.library.tracer import in_native_order
 from wengert.library.values import Array, new_array
 from wengert.library.views import Storage
 
@@ -426,7 +427,7 @@ def constant_array(value: Any) -> Array:
     """A traced array with the contents and the memory order of a real one."""
     if type(value) is np.matrix:
         return as_matrix(constant_array(np.asarray(value)))
-    known = Const(value, value.dtype.newbyteorder("="))
+    known = Const(value, in_native_order(value.dtype))
     if value.flags.c_contiguous or value.ndim < 2:
         return new_array(known)
     return laid_out(known, "F") if value.flags.f_contiguous else new_array(known, lambda: value)

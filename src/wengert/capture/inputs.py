@@ -58,6 +58,7 @@ class Inputs:
             as_plain = f"{self.prologue.constant(np.asarray)}({source.name})"
             source = self.prologue.read(as_plain, source.path)
         if not example.dtype.isnative:
+            self.session.swapped.add(param.dtype)
             source = self.prologue.read(
                 f"{source.name}.astype({self.prologue.constant(param.dtype)})", source.path
             )

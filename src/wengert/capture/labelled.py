@@ -138,9 +138,9 @@ def _rule(ev: Evaluator, function: Any, args: Sequence[Any]) -> Rule | None:
     if isinstance(function, np.ufunc):
         return partial(arithmetic.elementwise, function)
     if isinstance(function, type):
-        return {pandas().Series: parts.new_series, pandas().DataFrame: parts.new_frame}.get(
-            function
-        )
+        if function is pandas().Series:
+            return parts.new_series
+        return parts.new_frame if function is pandas().DataFrame else None
     if is_table(first) and (rule := _of_table(ev, function, args)):
         return rule
     return arithmetic.OPERATORS.get(function)
@@ -186,11 +186,11 @@ def _of_index(ev: Evaluator, function: Any, args: Sequence[Any]) -> Rule | None:
     if function is len:
         return lambda labels: len(labels.real())
     if function == Method("to_numpy") or (function is getattr and args[1] == "values"):
-        return lambda labels, name="values": _numbers(labels, name)
+        return _numbers
     return None
 
 
-def _numbers(labels: Labels, name: Any) -> Any:
+def _numbers(labels: Labels, name: Any = "values") -> Any:
     if not (isinstance(name, str) and name == "values"):
         raise Unsupported("it is given a dtype")
     return Array(as_array(labels.real().values).view, writeable=False)

@@ -34,6 +34,10 @@ if TYPE_CHECKING:
 
 
 _POINTERS = (memoryview, np.nditer, type(np.empty(0).ctypes))
+_SEE_BYTES = {
+    "view", "byteswap", "tobytes", "tofile", "getfield", "setfield", "frombuffer", "bytes",
+    "bytearray", "memoryview",
+}  # fmt: skip
 
 
 class Nature(enum.Enum):
@@ -181,6 +185,8 @@ def emit_call(
                 return call(evaluator, Method(name), [args[0], size], {}, nature)
 
             return formula(standard, *map(evaluator.heap.resolved, args[1:]), **kwargs)
+    if evaluator.swapped:
+        _require_true_bytes(evaluator, function, args)
     if nature is Nature.UNKNOWN:
         evaluator.before_touching(args)
     label = label or label_of(function)
@@ -226,6 +232,19 @@ def emit_call(
                 written = [Const(array) for array in outcome.written.values()]
                 return _finish(outcome, folded, written, exporter, label)
     return _emit(evaluator, function, runner, exporter, outcome, is_guess, label, refusal)
+
+
+def _require_true_bytes(evaluator: Evaluator, function: Any, args: Sequence[Any]) -> None:
+    if not (args and isinstance(args[0], Array) and args[0].dtype in evaluator.swapped):
+        return
+    name = args[1] if function is getattr else getattr(function, "__name__", "")
+    if name in (("data", "ctypes") if function is getattr else _SEE_BYTES):
+        raise TraceError(
+            f"cannot follow `{name}` of an array that may be byte-swapped",
+            current.location,
+            cause="the function uses such an array, and wengert holds it in the machine's order",
+            fix="convert it with .astype(float), or change its byte order outside the function",
+        )
 
 
 def _escapes(

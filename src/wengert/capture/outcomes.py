@@ -9,6 +9,7 @@ from wengert.capture import kinds
 from wengert.capture.journal import current_journal
 from wengert.ir import INT, ArrayType, Atom
 from wengert.library.numpy_matrix import in_class
+from wengert.library.tracer import tracer
 from wengert.library.values import new_array, new_scalar
 
 HANDLE = ArrayType((), INT)
@@ -33,6 +34,7 @@ class Shape(NamedTuple):
     leaf: ArrayType | None = None
     items: tuple["Shape", ...] = ()
     keys: tuple[Any, ...] | None = None
+    is_swapped: bool = False
 
     def leaves(self) -> list[ArrayType]:
         return [self.leaf] if self.leaf else [t for item in self.items for t in item.leaves()]
@@ -48,6 +50,8 @@ class Shape(NamedTuple):
         if self.keys is not None:
             return kinds.Foreign(next(atoms), self.kind)
         if self.kind in (np.ndarray, np.matrix):
+            if self.is_swapped:
+                tracer().swapped.add(self.leaf.dtype)
             return in_class(self.kind, new_array(next(atoms)))
         return new_scalar(next(atoms), python=not issubclass(self.kind, np.generic))
 
@@ -60,7 +64,8 @@ def describe(value: Any, leaves: list[Any], is_fresh: bool) -> Shape:
     if kinds.is_numeric_array(value) or kinds.is_number(value):
         leaves.append(array := np.asarray(value))
         leaf = ArrayType(array.shape, array.dtype.newbyteorder("="))
-        return Shape(np.ndarray if kind is np.memmap else kind, leaf)
+        kind = np.ndarray if kind is np.memmap else kind
+        return Shape(kind, leaf, is_swapped=not array.dtype.isnative)
     is_plain_tuple = kind is tuple or (isinstance(value, tuple) and hasattr(kind, "_fields"))
     if (is_plain_tuple and not getattr(value, "__dict__", None)) or (is_fresh and kind is list):
         return Shape(kind, None, tuple(describe(x, leaves, is_fresh) for x in value))

@@ -42,6 +42,7 @@ class Session:
         self.uses: list[Use] = []  # Of each derivative that is being taken, outermost first.
         self.placeholders: set[Atom] = set()
         self._constant: set[Atom] = set()
+        self.swapped: set[Any] = set()
         self.has_speculated = False  # An arm was traced that this call may not take.
         self.has_widened = False
         self.types_matter = False

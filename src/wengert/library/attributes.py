@@ -203,6 +203,8 @@ def tolist(a: Any) -> Any:
 def _view(a: Any, dtype: Any = None, type: Any = np.ndarray) -> Any:
     if not isinstance(a, Array) or type is not np.ndarray:
         raise Unsupported("it makes a view of another class")
+    if dtype is not None and dtype is not np.ndarray and a.dtype in tracer().swapped:
+        raise Unsupported("it may have the other byte order")
     if dtype is None or dtype is np.ndarray or a.dtype == dtype:
         return a.viewed(a.view)
     dtype = np.dtype(dtype)

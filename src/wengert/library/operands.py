@@ -10,7 +10,7 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
 from wengert.ir import INT, Atom, Const, Extent, Shape, Var, as_atom, as_extent
-from wengert.library.tracer import Unsupported, tracer
+from wengert.library.tracer import Unsupported, in_native_order, tracer
 from wengert.library.values import Array, Entry, Scalar, Traced, new_array, pin
 from wengert.library.views import Storage, View
 from wengert.primitives import elementwise as el
@@ -24,7 +24,7 @@ def numeric(dtype: Any) -> np.dtype[Any]:
     found: np.dtype[Any] = np.dtype(dtype)
     if found.kind not in "biufc":
         raise Unsupported(f"arrays of dtype {found} cannot be traced")
-    return found.newbyteorder("=")
+    return in_native_order(found)
 
 
 def is_python_number(x: Any) -> bool:

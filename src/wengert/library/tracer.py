@@ -26,6 +26,7 @@ def type_of(thing: Any) -> type:
 
 class Tracer(Protocol):
     region: Any  # The innermost loop or branch that is being staged.
+    swapped: set[Any]  # The dtypes of arrays that would have the other byte order in a plain call.
 
     def peek(self, x: Atom) -> NDArray[Any]:
         """The value in this call. What is concluded from it must be guarded."""
@@ -97,6 +98,14 @@ class _Active(threading.local):
 
 
 active = _Active()
+
+
+def in_native_order(dtype: Any) -> Any:
+    """Traced arrays have no other, so from now on their bytes may not be a plain call's."""
+    found = dtype.newbyteorder("=")
+    if not dtype.isnative and active.tracer is not None:
+        active.tracer.swapped.add(found)
+    return found
 
 
 def tracer() -> Tracer:

@@ -31,7 +31,7 @@ def elementwise(ufunc: Any, *operands: Any) -> Table:
         operands = _aligned(*operands)
     model = common_labels(operands, is_operator)
     values = [_weak(x) if is_operator else x for x in plain(operands)]
-    kinds = {as_array(x).dtype.kind for x in values}
+    kinds: set[str] = {as_array(x).dtype.kind for x in values}
     if _is_its_own(ufunc, kinds):
         raise Unsupported(f"pandas has its own {ufunc.__name__} for these dtypes")
     if isinstance(model, Frame):
@@ -97,7 +97,7 @@ def common_labels(operands: Any, spreads: bool = False) -> Table:
 
 def _fits(extents: Any, shape: Any) -> bool:
     if len(extents) == len(shape) == 2:
-        return extents != (1, 1) and common_shape([shape, extents]) == shape
+        return extents != (1, 1) and bool(common_shape([shape, extents]) == shape)
     return len(extents) == 1 and same_length(extents[0], shape[-1])
 
 
