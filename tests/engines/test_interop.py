@@ -217,3 +217,10 @@ def test_jax_in_single_precision(jax):
     for gradient in (jax.grad(f), jax.jit(jax.grad(f))):
         expected = np.float32(3 * X**2)
         assert_allclose(np.asarray(gradient(X)), expected, rtol=1e-6, strict=True)
+
+
+def test_an_array_of_the_framework_is_refused_with_the_engine_to_use(host):
+    engine = type(host).__name__.lower()
+    with pytest.raises(TypeError, match=f"use NumPy's arrays, and engine='{engine}'"):
+        wg.grad(host.xp.sum)(host.array(X))
+    assert_array_equal(wg.grad(host.xp.sum, engine=engine)(X), np.ones(3))

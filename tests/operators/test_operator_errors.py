@@ -19,6 +19,18 @@ def first(p):
     return p["a"]
 
 
+def ma_median(x):
+    return np.ma.median(np.ma.masked_less(x, -9))
+
+
+def grouped(x):
+    try:
+        y = x.sum()
+    except* KeyError:
+        y = 0.0
+    return y
+
+
 MISTAKES = [
     (lambda: wg.grad(X), TypeError, "expected a function, not an array"),
     (lambda: wg.grad(total, 1.0), TypeError, "argnums must be an integer"),
@@ -46,6 +58,9 @@ MISTAKES = [
     (lambda: wg.grad(total)(types.SimpleNamespace(x=X)), TypeError, "SimpleNamespace.*dataclass"),
     (lambda: wg.jacobian(lambda x: types.SimpleNamespace(x=x))(X), TypeError, "result is a Simple"),
     (lambda: wg.jacobian(lambda x: {"a": types.SimpleNamespace(x=x)})(X), TypeError, "Simple"),
+    (lambda: wg.jacobian(wg.Tensor)(X), TypeError, r"result is a Tensor.*\.numpy\(\)"),
+    (lambda: wg.grad(ma_median)(X), wg.TraceError, "given a MaskedArray"),
+    (lambda: wg.grad(grouped)(X), wg.TraceError, r"it uses async, except\*"),
     (lambda: wg.jacobian(lambda x: None)(X), TypeError, "function returns None"),
     (lambda: wg.jacobian(total, mode="back"), ValueError, "mode must be.*'back'"),
     (lambda: wg.derivative(total, -1), ValueError, "order must not be negative"),
@@ -80,6 +95,16 @@ def test_message_names_the_cause_and_the_next_call_works(mistake, error, message
     with pytest.raises(error, match=message):
         mistake()
     assert_same(wg.grad(total)(X), np.cos(X))
+
+
+def test_the_rule_that_a_refusal_suggests_mends_it():
+    def through_bytes(x):
+        return np.frombuffer(x.tobytes()).sum()
+
+    with pytest.raises(wg.TraceError, match=r"Fix: give it a rule with wg\.rrule"):
+        wg.grad(through_bytes)(X)
+    wg.rrule(through_bytes)(lambda x: (through_bytes(x), lambda dy: (np.full(3, dy),)))
+    assert_same(wg.grad(through_bytes)(X), np.ones(3))
 
 
 def test_numpys_errors_are_raised_as_numpy_raises_them():

@@ -339,4 +339,7 @@ def _compiled(
     is_pure = package in _PURE_PACKAGES and not following.IMPURE_NAMES.search(str(name))
     if is_pure or any(function is pure for pure in _PURE_BUILTINS):
         return _on_plain_values(ev, function, args, kwargs)
-    return opaque.call(ev, function, args, kwargs, Nature.UNKNOWN, discards=discards)
+    reason = ""
+    if type(function) is types.FunctionType and not is_readable(function):
+        reason = "it uses async, except*, a t-string or a type parameter"
+    return opaque.call(ev, function, args, kwargs, Nature.UNKNOWN, "", reason, discards)

@@ -138,7 +138,8 @@ def refusal_for(label: str, reason: str = "") -> TraceError:
         f"cannot differentiate {label}",
         current.location,
         cause=f"{cause}, and its arguments depend on the input",
-        fix="write it with supported NumPy functions, or pass it wg.stop_gradient(...) of them",
+        fix="give it a rule with wg.rrule, use supported functions, or pass it "
+        "wg.stop_gradient(...) of them",
     )
 
 

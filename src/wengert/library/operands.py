@@ -47,7 +47,7 @@ def dynamic_atom(x: Any, dtype: Any = None) -> Atom:
         array = np.asarray(x, None if dtype is None else numeric(dtype))
         value = Const(array, numeric(array.dtype))
     else:
-        raise Unsupported(f"it was given a {type(x).__name__}")
+        raise Unsupported(f"it was given a {getattr(x, 'python_type', type(x)).__name__}")
     return value if dtype is None else el.convert(value, numeric(dtype))
 
 

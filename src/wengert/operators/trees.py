@@ -25,6 +25,8 @@ from wengert.primitives import elementwise as el
 from wengert.primitives.buffers import static
 from wengert.primitives.structure import full, reshape
 
+_ENGINES = {"jax": "jax", "jaxlib": "jax", "torch": "torch"}  # By the package of an array.
+
 
 def children(ev: Evaluator, node: Any) -> dict[Any, Any] | None:
     """The parts of a container by position, key or field. None for anything else."""
@@ -299,6 +301,10 @@ def flatten(
         way = "use numbers and arrays, alone or in tuples, lists, dicts and dataclasses"
         if hasattr(kind, "to_numpy"):
             way = "use its .to_numpy()"
+        elif hasattr(kind, "__is_tensor__"):
+            way = "use its .item() or .numpy()"
+        elif engine := _ENGINES.get(kinds.package_of(kind)):
+            way = f"use NumPy's arrays, and engine={engine!r} for a function written in {engine}"
         elif issubclass(kind, np.ndarray) and kind is not np.ndarray:
             way = "use plain arrays, which np.asarray makes, in place of a subclass"
         raise TypeError(f"{role} is {describe(value)}, which has no derivative: {way}")
