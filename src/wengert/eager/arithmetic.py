@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from wengert.eager.tensor import Tensor
 
 Function = Callable[..., Any]
+Operator = Callable[[Any, Any], "Tensor"]
 _NUMBERS = (float, int, complex)
 _LARGEST_FIXED_POWER = 16
 
@@ -35,6 +36,10 @@ def required(x: Any) -> Any:
     if (found := operand(x)) is NotImplemented:
         raise TypeError(f"expected a tensor, an array or a number, not {type(x).__name__}")
     return found
+
+
+def _scaled(x: Any, alpha: Any) -> Any:
+    return required(x) if alpha is None else required(x) * alpha
 
 
 def _yields(x: Any, y: Any) -> bool:
@@ -66,7 +71,7 @@ def _binary(function: Function, run: Function = apply) -> Callable[[Any, Any], T
     return method
 
 
-def _operators(function: Function, run: Function = apply) -> tuple[Function, Function]:
+def _operators(function: Function, run: Function = apply) -> tuple[Operator, Operator]:
     def direct(self: Any, other: Any) -> Any:
         other = operand(other)
         return other if other is NotImplemented else run(function, *promoted(self, other))
@@ -135,8 +140,8 @@ class Arithmetic(Values):
     __xor__, __rxor__ = _operators(operator.xor, apply_constant)
     __lt__, __gt__ = _operators(operator.lt, apply_constant)
     __le__, __ge__ = _operators(operator.le, apply_constant)
-    __eq__ = _operators(operator.eq, apply_constant)[0]
-    __ne__ = _operators(operator.ne, apply_constant)[0]
+    __eq__: Any = _operators(operator.eq, apply_constant)[0]
+    __ne__: Any = _operators(operator.ne, apply_constant)[0]
     __hash__ = object.__hash__
     __neg__ = neg = _unary(np.negative)
     __pos__ = _unary(np.positive)
@@ -195,13 +200,13 @@ class Arithmetic(Values):
     gt, ge = _binary(operator.gt, apply_constant), _binary(operator.ge, apply_constant)
 
     def add(self, other: Any, *, alpha: Any = None) -> Tensor:
-        return self + (required(other) if alpha is None else required(other) * alpha)  # type: ignore[no-any-return]
+        return cast("Tensor", self + _scaled(other, alpha))
 
     def sub(self, other: Any, *, alpha: Any = None) -> Tensor:
-        return self - (required(other) if alpha is None else required(other) * alpha)  # type: ignore[no-any-return]
+        return cast("Tensor", self - _scaled(other, alpha))
 
     def pow(self, exponent: Any) -> Tensor:
-        return self ** required(exponent)
+        return cast("Tensor", self ** required(exponent))
 
     def clamp(self, min: Any = None, max: Any = None) -> Tensor:
         if min is None and max is None:
@@ -217,7 +222,7 @@ class Arithmetic(Values):
         return apply(np.where, required(mask), *promoted(required(value), self))
 
     def matmul(self, other: Any) -> Tensor:
-        return self @ other
+        return cast("Tensor", self @ other)
 
     def dot(self, other: Any) -> Tensor:
         return _checked_product("dot", self, other, (1, 1))

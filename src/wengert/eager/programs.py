@@ -55,7 +55,7 @@ def _program(handler: Function, *key: Hashable) -> _Program:
     return _Program(handler)
 
 
-def _type_of(x: Any) -> Hashable:
+def _type_of(x: Any) -> Any:
     kind = type(x)
     if kind is np.ndarray:
         return x.shape, x.dtype
@@ -157,7 +157,7 @@ def _linearise(
     block = _with_its_views(recording.adjoint())
     lengths = {n for x in (*block.free, *block.params) for n in x.shape if isinstance(n, Var)}
     extents: dict[Atom, Atom] = {n: Const(fixed_extent(n), n.dtype) for n in lengths}
-    results = recording.aux if wants_results else ()
+    results: Any = recording.aux if wants_results else ()
     stable = [x for x, flag in zip(operands, flags) if flag & STABLE]
     at_hand = {x.atom: x for x in (*stable, *results) if isinstance(x, Array) and x.view.is_whole}
     residuals = tuple(
@@ -181,8 +181,9 @@ def _with_its_views(block: Block) -> Block:
     def remake(x: Atom) -> Atom:
         op = x.op if isinstance(x, Var) else None
         if x not in env and op and isinstance(op.primitive, Broadcast | Reshape | Transpose):
-            operands, env[x] = list(map(remake, op.operands)), Var(x.type)
-            views.append(Op(op.primitive, operands, [env[x]], (), op.location))  # type: ignore[list-item]
+            operands = [remake(operand) for operand in op.operands]
+            views.append(Op(op.primitive, operands, [Var(x.type)], (), op.location))
+            env[x] = views[-1].result
         return env.get(x, x)
 
     for x in block.free:

@@ -162,7 +162,7 @@ class Jitted(_Compiled):
         if self.__module__ == "__main__":
             from multiprocessing.reduction import ForkingPickler
 
-            ForkingPickler.register(Jitted, _reduce_for_a_child)  # type: ignore[arg-type]
+            ForkingPickler.register(Jitted, _reduce_for_a_child)
 
     def _call_slowly(self, args: Sequence[Any], kwargs: dict[str, Any], stopped: Any) -> Any:
         def key() -> Any:

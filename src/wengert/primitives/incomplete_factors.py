@@ -16,7 +16,7 @@ class IncompleteFactors:
     """It raises RuntimeError if they are singular."""
 
     def __init__(self, pattern: Pattern, values: Any, **options: Any) -> None:
-        self.lu = spilu(pattern.matrix(values).tocsc(copy=True), **options)
+        self.lu: Any = spilu(pattern.matrix(values).tocsc(copy=True), **options)
         self.size_in_bytes = self.lu.nnz * (values.itemsize + 4)
 
     def solve(self, b: Any, transposed: bool) -> Any:

@@ -21,7 +21,7 @@ class Interior:
 
 def is_inside(j: Index, length: int, lanes: Lanes) -> bool:
     """Whether `0 <= j < length` in every lane, for certain or in the version being written."""
-    reach = ((lanes.count or lanes.width) - 1) * j.stride
+    reach = ((lanes.prefix or lanes.width) - 1) * j.stride
     low, high = -j.offset - min(reach, 0), length - j.offset - max(reach, 0)
     if j.base is None:
         return low <= 0 < high

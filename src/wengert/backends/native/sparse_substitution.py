@@ -3,8 +3,8 @@
 import numpy as np
 
 from wengert.backends.native import arithmetic
-from wengert.backends.native.kernels import Register
 from wengert.backends.native.lapack import Memory, Workspace, writes
+from wengert.backends.native.sweeps import Register
 from wengert.ir import INT, Op
 from wengert.primitives.patterns import Indices, Pattern, narrowed
 from wengert.primitives.sparse_systems import SparseTriangularSolve
