@@ -85,7 +85,7 @@ def _covers(x: Atom, steps: Sequence[int], starts: Sequence[Atom], sizes: Sequen
     )
 
 
-def _same_starts(a: Sequence[Atom], b: Sequence[Atom]) -> bool:
+def same_starts(a: Sequence[Atom], b: Sequence[Atom]) -> bool:
     return all(as_extent(i) == as_extent(j) for i, j in zip(a, b))
 
 
@@ -116,7 +116,7 @@ class Read(Primitive):
         if (fill := uniform_value(x)) is not None:
             return broadcast(fill, shape)
         if (written := producer(x, Write)) and written.primitive == Write(self.steps):
-            if written.operands[1].shape == shape and _same_starts(written.operands[2:], starts):
+            if written.operands[1].shape == shape and same_starts(written.operands[2:], starts):
                 return written.operands[1]
         if self.steps[:1] == (0,) and isinstance(starts[0], Const):
             joined = producer(x, Concatenate)
@@ -171,10 +171,10 @@ class Write(WindowUpdate):
         if 0 in v.shape or (is_filled_with(x, 0) and is_filled_with(v, 0) and not x.is_inexact):
             return x
         if (earlier := producer(x, Write)) and earlier.primitive == self:
-            if earlier.operands[1] is v and _same_starts(earlier.operands[2:], starts):
+            if earlier.operands[1] is v and same_starts(earlier.operands[2:], starts):
                 return x  # `a[i:j] += b` writes through the view, and then assigns it.
         if (source := producer(v, Read)) and source.primitive == Read(self.steps):
-            if source.operands[0] is x and _same_starts(source.operands[1:], starts):
+            if source.operands[0] is x and same_starts(source.operands[1:], starts):
                 return x
         return None
 

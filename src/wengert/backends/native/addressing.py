@@ -72,19 +72,19 @@ class Lanes(NamedTuple):
     width: int = 1
     all_if: Value | None = None  # A scalar condition on all lanes together.
     each_if: Value | None = None
-    count: int | None = None  # Set if `each_if` picks just this many lanes, from the first.
+    prefix: int | None = None  # Set if `each_if` picks just this many lanes, from the first.
 
     def first(self, count: Size) -> Lanes:
         chosen = self.where(self.code.lane_numbers(self.width) < count)
         return (
-            chosen._replace(count=count) if isinstance(count, int) and not self.each_if else chosen
+            chosen._replace(prefix=count) if isinstance(count, int) and not self.each_if else chosen
         )
 
     def where(self, condition: Value) -> Lanes:
         if condition.width == 1:
             return self._replace(all_if=condition & self.all_if if self.all_if else condition)
         each_if = condition & self.each_if if self.each_if else condition
-        return self._replace(each_if=each_if, count=None)
+        return self._replace(each_if=each_if, prefix=None)
 
     def mask(self) -> Value | None:
         if self.all_if and self.each_if:
@@ -123,10 +123,17 @@ def _parts(index: Index, lanes: Lanes) -> tuple[Index, Index]:
 
 def _pieces(lanes: Lanes) -> list[tuple[int, int]]:
     """The starts and widths of plain accesses that do for a masked one, where those are slow."""
-    if lanes.count is None or lanes.all_if or processor().has_avx512:
+    if lanes.prefix is None or lanes.all_if or processor().has_avx512:
         return []
-    widths = [1 << k for k in reversed(range(lanes.count.bit_length())) if lanes.count >> k & 1]
+    widths = [1 << k for k in reversed(range(lanes.prefix.bit_length())) if lanes.prefix >> k & 1]
     return [(sum(widths[:k]), width) for k, width in enumerate(widths)]
+
+
+def _forwards(index: Index, lanes: Lanes) -> Index | None:
+    """The same elements from the other end, if the lanes run backwards through memory."""
+    if index.stride != -1 or index.is_scattered or lanes.mask():
+        return None
+    return Index(index.base, index.offset - (lanes.width - 1), 1)
 
 
 def _hidden(mask: Value) -> Value:
@@ -160,6 +167,8 @@ def _load(pointer: str, dtype: np.dtype[Any], index: Index, lanes: Lanes) -> Val
         return Value(code, code.assign(f"load {llvm_type(dtype)}, ptr {address}"), dtype)
     vector, name = llvm_type(dtype, lanes.width), mangled(dtype, lanes.width)
     mask = lanes.mask()
+    if forwards := _forwards(index, lanes):
+        return _load(pointer, dtype, forwards, lanes).reversed()
     if index.stride == 1 and not index.is_scattered and (pieces := _pieces(lanes)):
         whole = Value(code, "zeroinitializer", dtype, lanes.width)
         for start, width in pieces:
@@ -195,6 +204,8 @@ def store(pointer: str, index: Index, number: Number, lanes: Lanes) -> None:
     value = (number.to(_BYTE) if number.dtype == BOOL else number).spread(lanes.width)
     code, dtype, mask = lanes.code, value.dtype, lanes.mask()
     name, align = mangled(dtype, lanes.width), dtype.itemsize
+    if forwards := _forwards(index, lanes):
+        return store(pointer, forwards, value.reversed(), lanes)
     if index.stride == 1 and not index.is_scattered and (pieces := _pieces(lanes)):
         for start, width in pieces:
             at = Index(index.base, index.offset + start, int(width > 1))

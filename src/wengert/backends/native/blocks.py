@@ -10,7 +10,7 @@ from operator import mul
 
 from wengert.backends import cost
 from wengert.backends.native import passes, products, writers
-from wengert.backends.native.addressing import Index, Lanes, constant, load, product, store
+from wengert.backends.native.addressing import Index, Lanes, Size, constant, load, product, store
 from wengert.backends.native.callbacks import Callbacks
 from wengert.backends.native.code import Function, Value, Variable
 from wengert.backends.native.elements import Elements, Places
@@ -19,6 +19,7 @@ from wengert.backends.native.kernels import Kernels
 from wengert.backends.native.lapack import Workspace
 from wengert.backends.native.reducing import Reduction
 from wengert.backends.native.sweeps import Register
+from wengert.backends.native.vector_loops import run_in_vectors
 from wengert.ir import BOOL, INT, ArrayType, Atom, Block, Const, Op, Var
 from wengert.primitives.buffers import Concatenate, Update
 from wengert.primitives.control import Branch, Loop
@@ -289,8 +290,8 @@ class BlockWriter:
         (body,), code = op.blocks, self.code
         slots = [_Slot(self, y) for y in op.results]
         self._hand_over(op.operands[1:], slots, dying.difference(body.free))
-        end = code.fresh("end")
-        with code.counting(self.places.size(op.operands[0]), end=end) as counter:
+        end, done = code.fresh("end"), self._first_trips(op, slots)
+        with code.counting(self.places.size(op.operands[0]), end=end, start=done) as counter:
             self.places.scalars[body.params[0]] = counter
             for slot, param in zip(slots, body.params[1:]):
                 slot.bind(param)
@@ -303,6 +304,16 @@ class BlockWriter:
             self._nested(body, body.params[1:], slots)
         for slot, y in zip(slots, op.results):
             slot.bind(y)
+
+    def _first_trips(self, op: Op, slots: Sequence[_Slot]) -> Size:
+        params = op.blocks[0].params[1:]
+        for slot, param in zip(slots, params):
+            slot.bind(param)
+        done = run_in_vectors(self.places, op, self.program.spend)
+        for slot, param in zip(slots, params):
+            if slot.register and isinstance(done, Value):
+                slot.register.set(self.places.scalars[param])
+        return done
 
     def _branch(self, op: Op, dying: set[Atom]) -> None:
         code, condition = self.code, self.places.scalar(op.operands[0])

@@ -152,6 +152,10 @@ class Value:
         name, at = f"llvm.vector.insert.{'.'.join(types)}", self.code.constant(start)
         return self.code.call(name, self.dtype, self.width, self, part, at)
 
+    def reversed(self) -> Value:
+        name = f"llvm.vector.reverse.{mangled(self.dtype, self.width)}"
+        return self.code.call(name, self.dtype, self.width, self)
+
     def any(self) -> Value:
         if self.width == 1:
             return self
@@ -363,11 +367,13 @@ class Function:
         self._known = known
 
     @contextmanager
-    def counting(self, stop: Value | int, step: int = 1, end: str = "") -> Iterator[Value]:
-        """`for i in range(0, stop, step)`. A jump to the label `end` breaks out."""
+    def counting(
+        self, stop: Value | int, step: int = 1, end: str = "", start: Value | int = 0
+    ) -> Iterator[Value]:
+        """`for i in range(start, stop, step)`. A jump to the label `end` breaks out."""
         head, body, end = self.fresh("head"), self.fresh("body"), end or self.fresh("end")
         counter = Variable(self, INT)
-        counter.set(0)
+        counter.set(start)
         self.jump(head)
         self.label(head)
         i = counter.get()

@@ -2,9 +2,13 @@
 
 from collections.abc import Sequence
 
+import numpy as np
+
 from wengert.backends.native.fusion import VIEWS
 from wengert.backends.native.merged_products import merge_products
+from wengert.backends.native.trip_lanes import is_small
 from wengert.ir import (
+    INT,
     ArrayType,
     Atom,
     Block,
@@ -18,7 +22,8 @@ from wengert.ir import (
     located,
     substitute,
 )
-from wengert.primitives.buffers import ScatterAdd
+from wengert.primitives import elementwise as el
+from wengert.primitives.buffers import Accumulate, Read, ScatterAdd, Write, same_starts
 from wengert.primitives.linear_maps import Matmul, flip_of, matrix_transpose
 from wengert.primitives.patterns import grouping
 from wengert.primitives.sparse_products import RowReduction
@@ -26,6 +31,7 @@ from wengert.primitives.structure import (
     Sum,
     broadcast,
     is_filled_with,
+    producer,
     reshape,
     uniform_value,
 )
@@ -33,6 +39,7 @@ from wengert.primitives.transcendental import power
 from wengert.transforms.dataflow import prune
 
 _LARGEST_INLINE_PRODUCT = 16**3  # Multiplications. Above this, BLAS repays the cost of a call.
+_DOUBLE = np.dtype(float)
 _LARGEST_EXPANDED_POWER = 12
 _FEWEST_GATHERED = 1 << 14
 
@@ -55,8 +62,12 @@ def _lower(ops: Sequence[Op], env: dict[Atom, Atom]) -> None:
             result = _inline_product(*operands)
         elif isinstance(op.primitive, ScatterAdd):
             result = _gathered_sums(op.primitive.axis, *operands)
+        elif isinstance(op.primitive, Write):
+            result = _increment(op.primitive.steps, *operands)
         elif op.primitive is power:
             result = _repeated_product(*operands)
+        elif op.primitive == el.Convert(_DOUBLE):
+            result = _whole_part(*operands)
         env.update(zip(op.results, [result] if result else emit(op.primitive, operands, blocks)))
 
 
@@ -118,6 +129,27 @@ def _gathered_sums(axis: int, x: Atom, terms: Atom, *indices: Atom) -> Atom | No
         return None
     totals = RowReduction(grouping(index.value, size), "add")(terms)
     return totals if is_filled_with(x, 0) else x + totals
+
+
+def _increment(steps: tuple[int, ...], x: Atom, new: Atom, *starts: Atom) -> Atom | None:
+    """`x[i] += v` with no read of `x`, which would tie a loop's trips to one another."""
+    op = producer(new, el.add) or producer(new, el.subtract)
+    read = op and producer(op.operands[0], Read)
+    if not (op and read and is_small(new) and read.primitive == Read(steps)):
+        return None
+    if read.operands[0] is not x or not same_starts(read.operands[1:], starts):
+        return None
+    term = op.operands[1]
+    return Accumulate(steps)(x, term if op.primitive is el.add else el.negative(term), *starts)
+
+
+def _whole_part(integer: Atom) -> Atom | None:
+    """`float(int(x))` with no integer, which only AVX-512 converts a vector at a time."""
+    cast = producer(integer, el.Convert)
+    if cast is None or integer.dtype != INT or (x := cast.operands[0]).dtype != _DOUBLE:
+        return None
+    is_whole = any(producer(x, rounding) for rounding in (el.rint, el.floor, el.ceil, el.trunc))
+    return el.select(el.absolute(x) < 2.0**63, (x if is_whole else el.trunc(x)) + 0.0, -(2.0**63))
 
 
 def _repeated_product(x: Atom, exponent: Atom) -> Atom | None:
