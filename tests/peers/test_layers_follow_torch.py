@@ -129,6 +129,7 @@ CASES = {
         layer("BCEWithLogitsLoss", weight=WEIGHTS, pos_weight=WEIGHTS[::-1].copy()),
         *(np.float32([[0, 200, -200, 1], [2, -1, 0, 3]]), shares(2, 4)),
     ),
+    "bce of probabilities": (layer("BCELoss", weight=WEIGHTS), *(0.4 + shares(2, 9, 4) / 5)),
     "network": (network, normal(5, 1, 4, 4)),
 }
 

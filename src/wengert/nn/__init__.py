@@ -18,7 +18,7 @@ from wengert.nn.dropout import Dropout
 from wengert.nn.entropies import CrossEntropyLoss, NLLLoss, ProbabilityCrossEntropyLoss
 from wengert.nn.function import Function
 from wengert.nn.linear import Embedding, Flatten, Identity, Linear
-from wengert.nn.losses import BCEWithLogitsLoss, L1Loss, MSELoss
+from wengert.nn.losses import BCELoss, BCEWithLogitsLoss, L1Loss, MSELoss
 from wengert.nn.members import Parameter
 from wengert.nn.module import Module
 from wengert.nn.normalisation import BatchNorm1d, BatchNorm2d, LayerNorm
@@ -37,6 +37,7 @@ __all__ = [
     "AdaptiveAvgPool2d",
     "AvgPool1d",
     "AvgPool2d",
+    "BCELoss",
     "BCEWithLogitsLoss",
     "BatchNorm1d",
     "BatchNorm2d",

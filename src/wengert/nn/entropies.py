@@ -55,6 +55,13 @@ def _of_classes(
     return np.where(counts, losses, 0), np.sum(np.where(counts, shares, 0)).astype(logs.dtype)
 
 
+def _are_shares(target: Any) -> bool:
+    """Integers count only if they are one-hot: others are likely to be misplaced classes."""
+    if target.dtype.kind not in "biu":
+        return bool(target.dtype.kind == "f")
+    return bool(np.all(target >= 0) and np.all(np.sum(target, min(target.ndim - 1, 1)) == 1))
+
+
 def _entropy(
     x: Any,
     target: Any,
@@ -74,8 +81,8 @@ def _entropy(
         logs = logarithms(np.moveaxis(x, axis, -1))
         losses, total = _of_classes(logs, target, weight, smoothing, ignored)
         return reduced(losses, reduction, total)
-    if target.shape != x.shape or target.dtype.kind != "f" or logarithms is _from_logarithms:
-        other = "" if logarithms is _from_logarithms else f", or floats of shape {x.shape}"
+    if target.shape != x.shape or logarithms is _from_logarithms or not _are_shares(target):
+        other = "" if logarithms is _from_logarithms else f", or probabilities of shape {x.shape}"
         raise ValueError(
             f"the target must be integers of shape {samples}{other}: "
             f"it is {target.dtype} of shape {target.shape}"

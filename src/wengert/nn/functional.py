@@ -14,7 +14,12 @@ from wengert.nn.convolution import conv1d, conv2d
 from wengert.nn.dropout import dropout
 from wengert.nn.entropies import cross_entropy, nll_loss, probability_cross_entropy
 from wengert.nn.linear import embedding, linear
-from wengert.nn.losses import binary_cross_entropy_with_logits, l1_loss, mse_loss
+from wengert.nn.losses import (
+    binary_cross_entropy,
+    binary_cross_entropy_with_logits,
+    l1_loss,
+    mse_loss,
+)
 from wengert.nn.normalisation import batch_norm, layer_norm
 from wengert.nn.pooling import (
     adaptive_avg_pool1d,
@@ -31,6 +36,7 @@ __all__ = [
     "avg_pool1d",
     "avg_pool2d",
     "batch_norm",
+    "binary_cross_entropy",
     "binary_cross_entropy_with_logits",
     "conv1d",
     "conv2d",

@@ -72,6 +72,8 @@ def uniform_(tensor: Filled, a: float = 0.0, b: float = 1.0, generator: Generato
 def normal_(
     tensor: Filled, mean: float = 0.0, std: float = 1.0, generator: Generator = None
 ) -> Filled:
+    if std < 0:
+        raise ValueError(f"std cannot be negative, and is {std}")
     return _fill(tensor, _source(tensor, generator).normal(mean, std, tensor.shape))
 
 

@@ -54,21 +54,38 @@ def l1_loss(input: Any, target: Any, *, reduction: str = "mean") -> Tensor:
     return apply(_absolute, *_pair(input, target), reduction=reduction)
 
 
-def _binary(x: Any, y: Any, weight: Any, positive: Any, reduction: str) -> Any:
+def _weighted(x: Any, weight: Any) -> Any:
+    return x if weight is None else x * np.broadcast_to(weight, x.shape)
+
+
+def _binary(x: Any, y: Any, weight: Any, reduction: str) -> Any:
+    require_shape("the target", y, x.shape)
+    x, y, weight = floats(x, y, weight)
+    if np.any((x < 0) | (x > 1) | (y < 0) | (y > 1)):
+        raise ValueError("a probability is not between 0 and 1: for logits, use BCEWithLogitsLoss")
+    losses = -y * np.maximum(np.log(x), -100) - (1 - y) * np.maximum(np.log1p(-x), -100)
+    return reduced(_weighted(losses, weight), reduction)
+
+
+def binary_cross_entropy(
+    input: Any, target: Any, weight: Any = None, *, reduction: str = "mean"
+) -> Tensor:
+    """From probabilities, whose logarithms are held above -100."""
+    return apply(_binary, operand(input), operand(target), optional(weight), reduction=reduction)
+
+
+def _binary_of_logits(x: Any, y: Any, weight: Any, positive: Any, reduction: str) -> Any:
     require_shape("the target", y, x.shape)
     x, y, weight, positive = floats(x, y, weight, positive)
-    hits = y if positive is None else y * np.broadcast_to(positive, x.shape)
-    losses = hits * np.logaddexp(0, -x) + (1 - y) * np.logaddexp(0, x)
-    if weight is not None:
-        losses = losses * np.broadcast_to(weight, x.shape)
-    return reduced(losses, reduction)
+    losses = _weighted(y, positive) * np.logaddexp(0, -x) + (1 - y) * np.logaddexp(0, x)
+    return reduced(_weighted(losses, weight), reduction)
 
 
 def binary_cross_entropy_with_logits(
     input: Any, target: Any, weight: Any = None, *, reduction: str = "mean", pos_weight: Any = None
 ) -> Tensor:
     operands = operand(input), operand(target), optional(weight), optional(pos_weight)
-    return apply(_binary, *operands, reduction=reduction)
+    return apply(_binary_of_logits, *operands, reduction=reduction)
 
 
 class Loss(Module):
@@ -85,6 +102,15 @@ class MSELoss(Loss):
 class L1Loss(Loss):
     def forward(self, input: Any, target: Any) -> Tensor:
         return l1_loss(input, target, reduction=self.reduction)
+
+
+class BCELoss(Loss):
+    def __init__(self, weight: Any = None, *, reduction: str = "mean") -> None:
+        super().__init__(reduction=reduction)
+        self.register_buffer("weight", weight)
+
+    def forward(self, input: Any, target: Any) -> Tensor:
+        return binary_cross_entropy(input, target, self.weight, reduction=self.reduction)
 
 
 class BCEWithLogitsLoss(Loss):

@@ -39,6 +39,12 @@ def _distinct(named: list[tuple[str, Any]]) -> list[tuple[str, Any]]:
     return list(first.values())
 
 
+def _advice(child: Any) -> str:
+    if isinstance(child, type):
+        return f": make one with {child.__name__}()"
+    return ": nn.Function makes a layer of a function" if callable(child) else ""
+
+
 class Members:
     _roles: dict[str, str]
 
@@ -69,6 +75,7 @@ class Members:
         elif value is not None and not isinstance(value, Members if role == CHILD else Parameter):
             raise TypeError(
                 f"{name!r} must be an nn.{role.capitalize()} or None, not {type(value).__name__}"
+                + (_advice(value) if role == CHILD else "")
             )
         if self._roles.get(name) != role:
             self._roles[name] = role

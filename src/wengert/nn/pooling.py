@@ -1,4 +1,4 @@
-"""Pooling. A box is pooled one axis at a time, which takes fewer operations than all at once."""
+"""The maxima and means of windows."""
 
 from __future__ import annotations
 
@@ -20,6 +20,7 @@ from wengert.nn.arguments import (
 )
 from wengert.nn.module import Module
 from wengert.nn.windows import taps, window_count
+from wengert.operators.at_a_point import stop_gradient
 
 Axes = tuple[tuple[int, ...], ...]
 """The size, stride, padding and dilation of the windows along each pooled axis."""
@@ -51,18 +52,46 @@ def _padded(x: Any, axis: int, window: tuple[int, ...], ceil: bool, fill: Any) -
     return x, windows
 
 
+def _first_in_data(window: tuple[int, ...], windows: int) -> Any:
+    """The offset in each window of its first entry that is no padding."""
+    _, stride, padding, dilation = window
+    return -(np.minimum(np.arange(windows) * stride - padding, 0) // dilation) * dilation
+
+
+def _places_of_maxima(x: Any, axes: Axes, counts: list[int]) -> Any:
+    """In the flattened `(plane, y, x)`. A tie goes to the first entry, but any NaN wins."""
+    (rows, down, _, row_gap), (columns, across, _, column_gap) = axes
+    planes, height, width = x.shape
+    best = x[:, taps(0, counts[0], down), taps(0, counts[1], across)]
+    offsets = np.empty(best.shape, np.int32 if height * width < 2**31 else np.intp)
+    first_rows, first_columns = map(_first_in_data, axes, counts)
+    offsets[...] = first_rows[:, None] * width + first_columns  # Padding must not win a tie.
+    for i in range(rows):
+        for j in range(columns):
+            top, left = i * row_gap, j * column_gap
+            other = x[:, taps(top, counts[0], down), taps(left, counts[1], across)]
+            wins = (other > best) | (other != other)
+            best = np.where(wins, other, best)
+            offsets = np.where(wins, offsets.dtype.type(top * width + left), offsets)
+    corners = np.arange(counts[0])[:, None] * (down * width) + np.arange(counts[1]) * across
+    return np.arange(planes)[:, None, None] * (height * width) + corners + offsets
+
+
 def _maxima(x: Any, axes: Axes, ceil: bool) -> Any:
-    """The last axis comes first, so that a tie goes to the first entry in row-major order."""
-    require_rank("the input", x, (len(axes) + 1, len(axes) + 2))
+    """The maxima are found and then read, so that the reverse pass is one scatter."""
+    rank, counts = len(axes), []
+    require_rank("the input", x, (rank + 1, rank + 2))
+    if x.dtype.kind not in "iuf":
+        raise TypeError(f"a maximum needs integers or floats, not {x.dtype}")
     lowest = np.iinfo(x.dtype).min if x.dtype.kind in "iu" else -np.inf
-    for k, window in enumerate(axes[::-1]):
-        axis, (size, stride, _, dilation) = x.ndim - 1 - k, window
-        padded, windows = _padded(x, axis, window, ceil, lowest)
-        x = _along(padded, axis, taps(0, windows, stride))
-        for offset in range(1, size):
-            other = _along(padded, axis, taps(offset * dilation, windows, stride))
-            x = np.where((other > x) | (other != other), other, x)
-    return x
+    for axis, window in enumerate(axes, x.ndim - rank):
+        x, windows = _padded(x, axis, window, ceil, lowest)
+        counts.append(windows)
+    shape = *x.shape[:-rank], *counts
+    if rank == 1:
+        x, axes, counts = x[..., None, :], ((1, 1, 0, 1), *axes), [1, *counts]
+    planes = stop_gradient(x).reshape(math.prod(x.shape[:-2]), *x.shape[-2:])
+    return x.ravel()[_places_of_maxima(planes, axes, counts)].reshape(shape)
 
 
 def _means(x: Any, axes: Axes, ceil: bool, counts_padding: bool, divisor: int | None) -> Any:
