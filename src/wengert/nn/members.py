@@ -112,7 +112,9 @@ class Members:
             found += child._tree(_joined(prefix, name))
         return found
 
-    def _named(self, roles: tuple[str, ...], prefix: str, recurse: bool, distinct: bool) -> Any:
+    def _named(
+        self, roles: tuple[str, ...], prefix: str, recurse: bool, distinct: bool
+    ) -> Iterator[tuple[str, Any]]:
         modules = self._tree(prefix) if recurse else [(prefix, cast("Module", self))]
         named = [(_joined(path, name), x) for path, m in modules for name, x in m._own(*roles)]
         return iter(_distinct(named) if distinct else named)
@@ -120,12 +122,12 @@ class Members:
     def named_parameters(
         self, prefix: str = "", recurse: bool = True, remove_duplicate: bool = True
     ) -> Iterator[tuple[str, Parameter]]:
-        return iter(self._named((PARAMETER,), prefix, recurse, remove_duplicate))
+        return self._named((PARAMETER,), prefix, recurse, remove_duplicate)
 
     def named_buffers(
         self, prefix: str = "", recurse: bool = True, remove_duplicate: bool = True
     ) -> Iterator[tuple[str, Tensor]]:
-        return iter(self._named((BUFFER, TRANSIENT), prefix, recurse, remove_duplicate))
+        return self._named((BUFFER, TRANSIENT), prefix, recurse, remove_duplicate)
 
     def named_modules(
         self, *, prefix: str = "", remove_duplicate: bool = True
