@@ -2,6 +2,7 @@
 #
 #   make demo        fit a simulation, beside finite differences
 #   make cantilever  optimise a topology, and save cantilever.png
+#   make digits      train a network on handwritten digits, and save digits.safetensors
 #   make test        run the tests           ARGS="tests/capture -x" goes to pytest
 #   make lint        run ruff and mypy
 #   make docs        write docs/supported.md from the rules
@@ -16,13 +17,16 @@ BENCH_VENV ?= .venv-bench
 BENCH_PYTHON ?= $(BENCH_VENV)/bin/python
 ARGS ?=
 
-.PHONY: demo cantilever test lint docs bench clean
+.PHONY: demo cantilever digits test lint docs bench clean
 
 demo: $(VENV)/has-wengert
 	$(VENV)/bin/python examples/fit_simulation.py
 
 cantilever: $(VENV)/has-examples
 	$(VENV)/bin/python examples/cantilever.py $(ARGS)
+
+digits: $(VENV)/has-examples
+	$(VENV)/bin/python examples/digits.py $(ARGS)
 
 test: $(VENV)/has-test
 	$(VENV)/bin/python -m pytest -n auto $(ARGS)
