@@ -110,3 +110,20 @@ def test_a_nan_is_propagated_or_raises():
     g = wg.prepare(wg.grad(lambda x: stats.sem(x, nan_policy="raise")), np.arange(5.0))
     with pytest.raises(ValueError, match="contains nan"):
         g(GAPS[0])
+
+
+SAMPLE = np.array([1.2, 1.9, 1.4, 2.8, 1.1, 2.3])
+
+
+@pytest.mark.parametrize(
+    "f",
+    [
+        lambda x: stats.gumbel_r.fit(x)[1] + stats.gamma.fit(x, floc=0)[0],
+        lambda x: stats.lognorm.fit(x, floc=0, fs=2.0)[2] + stats.gamma.fit(x, floc=0, fa=2.0)[2],
+        lambda x: stats.alexandergovern(x[:3], x[3:]).statistic,
+    ],
+    ids=["two fits", "options taken out of a dict", "validation of inputs"],
+)
+def test_helpers_of_scipy_are_followed(f):
+    slope = (f(SAMPLE ** (1 + 1e-5)) - f(SAMPLE ** (1 - 1e-5))) / 2e-5
+    assert wg.grad(lambda t: f(SAMPLE**t))(1.0) == pytest.approx(slope, rel=1e-6)

@@ -26,7 +26,8 @@ if TYPE_CHECKING:
     from wengert.capture.evaluator import Evaluator
 
 IMPURE_NAMES = re.compile(
-    r"open|input|breakpoint|rand|rvs|load|save|dump|genfromtxt|fromfile|tofile|memmap|^set(?!diff|xor)|\.io\."
+    r"open(?!ing)|\binput\b|breakpoint|(?<!ope)(?<!integ)rand|rvs|load|save|dump"
+    r"|genfromtxt|fromfile|tofile|memmap|^set(?!diff|xor)|\.io\."
 )
 _SEARCHES = re.compile(
     r"scipy\.(optimize\.(?!.*(rosen|Bounds|Constraint|Result))|sparse\.linalg\._(isolve|eigen))"
@@ -102,6 +103,9 @@ def _is_worth_following_in_scipy(ev: Evaluator, function: Any, given: Sequence[A
     if any(isinstance(x, _CALLBACKS) and kinds.hides_python(x) for x in given):
         return False
     if ev.is_any_active(given):
+        return True
+    # A helper may take options out of a dict. A real call would change only a copy.
+    if ev.library_call is not None and any(type(x) is dict for x in given):
         return True
     # What SciPy makes for its own use, such as a helper object or the module of its arrays, would
     # be foreign if it were made at run time. Then all that is done with it would be opaque too.
