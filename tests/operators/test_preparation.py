@@ -12,6 +12,7 @@ import pytest
 from tree_checks import Layer, assert_same, normal
 
 import wengert as wg
+from wengert.backends import cost
 
 X, V, M = normal(3), normal(3, seed=1), normal(4, 3)
 
@@ -284,6 +285,15 @@ def test_an_operator_that_is_called_often_moves_to_native_code():
     else:
         pytest.fail("it is still run on NumPy")
     assert_same([found, wg.grad(f)(X)], [-0.1 * (1 - 0.01 * X) ** 9] * 2)
+
+
+def test_a_single_call_does_not_both_interpret_and_compile(monkeypatch):
+    monkeypatch.setattr(cost, "is_worth_compiling", lambda program: False)
+    monkeypatch.setattr(cost, "compiling_seconds", lambda program: 0.0)
+    g = wg.grad(lambda x: np.sum(x**3))
+    for backend in ("NumPy", "native code"):
+        assert_same(g(X), 3 * X**2)
+        assert backend in wg.explain(g).splitlines()[0]
 
 
 def test_explain_names_the_backend(g):

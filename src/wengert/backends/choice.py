@@ -39,11 +39,12 @@ class Executable:
         self.run, self.is_native = compiled or Interpreted(self.program), compiled is not None
 
     def _run_timed(self, *inputs: Any) -> Sequence[Any]:
+        if self._budget < 0:  # Only now, since the call that used it up might have been the last.
+            self.compile()
+            return self.run(*inputs)
         start = time.perf_counter()
         results = self._interpreted(*inputs)
         self._budget -= time.perf_counter() - start
-        if self._budget < 0:
-            self.compile()
         return results
 
 

@@ -49,4 +49,4 @@ def is_worth_compiling(program: Block) -> bool:
 
 
 def compiling_seconds(program: Block) -> float:
-    return 0.03 + 1e-3 * sum(1 for _ in walk(program.ops))
+    return 0.05 + 2e-3 * sum(1 for _ in walk(program.ops))

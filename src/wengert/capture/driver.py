@@ -123,6 +123,8 @@ class Captures:
         for variant in self.variants:
             if (stopped and variant is stopped[0]) or not _suffices(variant.mode, mode):
                 continue
+            if variant.keywords != kwargs.keys():  # It has assumed nothing that has since failed.
+                continue
             entered = variant.enter(function, args, kwargs)
             if type(entered) is int:
                 guard = variant.guards[entered]
