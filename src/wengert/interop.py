@@ -7,7 +7,7 @@ from collections.abc import Callable
 from typing import Any
 
 from wengert.bridges.operations import Operation
-from wengert.engines.operators import require
+from wengert.operators.engines.delegation import require
 
 __all__ = ["to_jax", "to_torch"]
 

@@ -14,13 +14,14 @@ import wengert as wg
 
 def loaded():
     engines = "differences", "complex_step", "in_jax", "in_torch"
-    watched = "jax", "torch", "matplotlib", *(f"wengert.engines.{name}" for name in engines)
+    modules = [f"wengert.operators.engines.{name}" for name in engines]
+    watched = "jax", "torch", "matplotlib", *modules
     return [name for name in watched if name in sys.modules]
 
 wg.grad(abs)(1.0), wg.interop.to_jax
 assert loaded() == [], loaded()
 wg.grad(abs, engine="finite_diff")(1.0)
-assert loaded() == ["wengert.engines.differences"], loaded()
+assert loaded() == ["wengert.operators.engines.differences"], loaded()
 """
 
 

@@ -9,12 +9,12 @@ import numpy as np
 
 from wengert.capture import kinds
 from wengert.capture.evaluator import Evaluator
-from wengert.engines.spaces import replaced
 from wengert.ir import ArrayType
 from wengert.library.operands import atom
 from wengert.library.values import new_array
 from wengert.operators import trees
 from wengert.operators.base import Captured
+from wengert.operators.engines.spaces import replaced
 from wengert.operators.preparation import prepare
 
 

@@ -10,7 +10,7 @@ from torch.autograd import forward_ad
 
 from wengert.bridges.flattening import filled, taken_apart
 from wengert.bridges.operations import Call, Operation
-from wengert.engines.in_torch import tensor_of
+from wengert.operators.engines.in_torch import tensor_of
 
 
 def call(operation: Operation, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:

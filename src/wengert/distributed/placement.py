@@ -19,7 +19,7 @@ from distributed import Client, Future, KilledWorker
 
 from wengert.distributed.pickling import Failure, dumps
 from wengert.distributed.worker import Resident
-from wengert.engines.spaces import leaves_of
+from wengert.operators.engines.spaces import leaves_of
 
 _MOST_ATTEMPTS = 6
 _MOST_RESIDENTS = 4  # States of the function that each worker keeps programs for.

@@ -22,11 +22,11 @@ from wengert.distributed.placement import Placement
 from wengert.distributed.primitive import Job, SumOver
 from wengert.distributed.terms import Term, Value, WithGradient
 from wengert.distributed.worker import Call, Outline, Outlining
-from wengert.engines.spaces import leaves_of, replaced
 from wengert.errors import TraceError
 from wengert.ir import BOOL, ArrayType, Atom, current
 from wengert.operators import trees
 from wengert.operators.base import Captured, signature_of_call
+from wengert.operators.engines.spaces import leaves_of, replaced
 from wengert.primitives.effects import Check, Opaque, Remedy
 from wengert.primitives.ruled import Use
 

@@ -12,12 +12,6 @@ from wengert.capture import kinds
 from wengert.capture.builtins import handles
 from wengert.capture.driver import Captures
 from wengert.capture.evaluator import Evaluator
-from wengert.engines import derived
-from wengert.engines.base import Engine
-from wengert.engines.operators import Delegable, EngineName, Plain
-from wengert.engines.problems import Problem
-from wengert.engines.spaces import copy_of
-from wengert.engines.stopping import stopped
 from wengert.errors import TraceError
 from wengert.ir import Atom, Block, Const, Scope, Var, current, inline
 from wengert.library.families import family_of
@@ -25,6 +19,12 @@ from wengert.library.operands import dynamic_atom, fixed, fixed_extent
 from wengert.library.values import new_array
 from wengert.operators import trees
 from wengert.operators.base import Captured
+from wengert.operators.engines import derived
+from wengert.operators.engines.base import Engine
+from wengert.operators.engines.delegation import Delegable, EngineName, Plain
+from wengert.operators.engines.problems import Problem
+from wengert.operators.engines.spaces import copy_of
+from wengert.operators.engines.stopping import stopped
 from wengert.operators.recording import Recording, apply_linear, pull
 from wengert.operators.signatures import parts_of, with_parts
 from wengert.primitives import elementwise as el

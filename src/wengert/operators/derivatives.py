@@ -11,14 +11,14 @@ from typing import Any, Literal
 import numpy as np
 
 from wengert.capture.evaluator import Evaluator
-from wengert.engines import derived
-from wengert.engines.base import Engine
-from wengert.engines.operators import Delegable, EngineName
-from wengert.engines.problems import Problem
-from wengert.engines.spaces import copy_of
 from wengert.ir import Atom
 from wengert.operators import jacobians, trees
 from wengert.operators.base import Operator, constructs, signature_of_call
+from wengert.operators.engines import derived
+from wengert.operators.engines.base import Engine
+from wengert.operators.engines.delegation import Delegable, EngineName
+from wengert.operators.engines.problems import Problem
+from wengert.operators.engines.spaces import copy_of
 from wengert.operators.recording import Argnums, Function, Recording, positions, pull
 from wengert.primitives.patterns import Pattern
 from wengert.primitives.ruled import Use
@@ -218,7 +218,7 @@ class _Jacobian(_Matrix):
         if self.sparse is False:
             matrix = derived.jacobian(problem, self.mode)
         else:
-            from wengert.engines import coloured  # It imports scipy.sparse.
+            from wengert.operators.engines import coloured  # It imports scipy.sparse.
 
             matrix = coloured.jacobian(problem, self.sparsity(problem), self.mode)
         return problem.result, matrix
@@ -233,7 +233,7 @@ class _Hessian(_Matrix):
         if self.sparse is False:
             found = derived.gradient_and_hessian(problem)
         else:
-            from wengert.engines import coloured
+            from wengert.operators.engines import coloured
 
             found = coloured.gradient_and_hessian(problem, self.sparsity(problem))
         return problem.result, *found

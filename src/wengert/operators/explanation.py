@@ -4,11 +4,11 @@ import types
 from typing import Any
 
 from wengert.capture.driver import Variant
-from wengert.engines.operators import Untraced
 from wengert.errors import Location
 from wengert.ir import Const, Op, walk
 from wengert.ir.printer import format_program
 from wengert.operators.base import Captured
+from wengert.operators.engines.delegation import Untraced
 from wengert.operators.trees import describe
 from wengert.primitives.effects import Check, Opaque
 from wengert.sparsity import reports

@@ -12,10 +12,10 @@ import numpy as np
 from wengert.capture import kinds
 from wengert.capture.builtins import handles
 from wengert.capture.evaluator import Evaluator
-from wengert.engines.spaces import copy_of
 from wengert.library.values import concrete
 from wengert.operators import trees
 from wengert.operators.base import signature_of_call
+from wengert.operators.engines.spaces import copy_of
 from wengert.operators.signatures import parts_of
 
 

@@ -11,7 +11,6 @@ from typing import Any, Literal
 from wengert.capture.builtins import handles
 from wengert.capture.driver import Captures
 from wengert.capture.evaluator import Evaluator
-from wengert.engines.operators import Untraced
 from wengert.errors import SignatureError
 from wengert.operators import trees
 from wengert.operators.base import (
@@ -22,6 +21,7 @@ from wengert.operators.base import (
     innermost,
     signature_of_call,
 )
+from wengert.operators.engines.delegation import Untraced
 from wengert.operators.outputs import fill
 from wengert.operators.signatures import Fitting, Signature, signature_of
 from wengert.transforms.tapes import DEFAULT_BUDGET

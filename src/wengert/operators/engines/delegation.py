@@ -9,10 +9,10 @@ from typing import Any, Literal
 
 from wengert.capture import escape
 from wengert.capture.evaluator import Evaluator
-from wengert.engines.base import Engine
 from wengert.errors import TraceError
 from wengert.ir import current
 from wengert.operators.base import Operator, Recipe
+from wengert.operators.engines.base import Engine
 
 EngineName = Literal["wengert", "finite_diff", "complex_step", "jax", "torch"]
 _CLASSES = {
@@ -38,7 +38,9 @@ def _engine_named(name: str) -> type[Engine]:
     if name in ("jax", "torch"):
         require(name, f"engine={name!r}")
     module, kind = _CLASSES[name]
-    found: type[Engine] = getattr(importlib.import_module(f"wengert.engines.{module}"), kind)
+    found: type[Engine] = getattr(
+        importlib.import_module(f".{module}", __package__), kind
+    )
     return found
 
 

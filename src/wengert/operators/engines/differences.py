@@ -8,13 +8,13 @@ from typing import Any
 
 import numpy as np
 
-from wengert.engines import stencils
-from wengert.engines.base import Engine
-from wengert.engines.problems import Problem
-from wengert.engines.spaces import copy_of
-from wengert.engines.stencils import Estimate, Stencil, Vector
-from wengert.engines.stopping import Constants
 from wengert.errors import TraceError
+from wengert.operators.engines import stencils
+from wengert.operators.engines.base import Engine
+from wengert.operators.engines.problems import Problem
+from wengert.operators.engines.spaces import copy_of
+from wengert.operators.engines.stencils import Estimate, Stencil, Vector
+from wengert.operators.engines.stopping import Constants
 
 
 class FiniteDifferences(Engine):

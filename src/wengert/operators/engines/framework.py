@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from wengert.engines.base import Array, DType, Engine, Linear
-from wengert.engines.problems import Problem
-from wengert.engines.spaces import Leaf, leaves_of, replaced
+from wengert.operators.engines.base import Array, DType, Engine, Linear
+from wengert.operators.engines.problems import Problem
+from wengert.operators.engines.spaces import Leaf, leaves_of, replaced
 
 # From a vector to a vector, and to arrays that ride along without a derivative.
 Function = Callable[[Array], tuple[Array, Any]]

@@ -8,11 +8,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from wengert.engines import derived
-from wengert.engines.base import Engine
-from wengert.engines.problems import Problem
-from wengert.engines.spaces import Space
 from wengert.errors import TraceError
+from wengert.operators.engines import derived
+from wengert.operators.engines.base import Engine
+from wengert.operators.engines.problems import Problem
+from wengert.operators.engines.spaces import Space
 from wengert.primitives.patterns import Indices, Pattern
 from wengert.sparsity.colouring import colour_hessian, colour_jacobian
 

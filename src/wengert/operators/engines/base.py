@@ -11,8 +11,8 @@ import numpy as np
 from wengert.capture import kinds
 
 if TYPE_CHECKING:
-    from wengert.engines.problems import Problem
-    from wengert.engines.spaces import Leaf
+    from wengert.operators.engines.problems import Problem
+    from wengert.operators.engines.spaces import Leaf
 
 Array = Any  # Of the engine's own library.
 Linear = Callable[[Array], Array]  # From directions in rows to their images in rows.

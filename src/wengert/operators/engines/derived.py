@@ -8,11 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from wengert.engines.base import Array, Engine
-from wengert.engines.problems import Problem
-from wengert.engines.spaces import Leaf, Space
 from wengert.errors import TraceError
 from wengert.operators import trees
+from wengert.operators.engines.base import Array, Engine
+from wengert.operators.engines.problems import Problem
+from wengert.operators.engines.spaces import Leaf, Space
 
 
 def gradient(problem: Problem) -> Any:

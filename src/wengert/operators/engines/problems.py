@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 
 from wengert.capture import kinds
-from wengert.engines.base import Array, DType, Engine
-from wengert.engines.spaces import Space, leaves_of, replaced
 from wengert.operators import trees
+from wengert.operators.engines.base import Array, DType, Engine
+from wengert.operators.engines.spaces import Space, leaves_of, replaced
 from wengert.operators.recording import Argnums, positions
 
 

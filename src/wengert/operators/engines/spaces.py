@@ -10,10 +10,10 @@ from typing import Any
 
 import numpy as np
 
-from wengert.engines.base import Array, DType, Engine
-from wengert.engines.stored import Stored, is_sparse
 from wengert.library.operands import inexact_dtype
 from wengert.operators import trees
+from wengert.operators.engines.base import Array, DType, Engine
+from wengert.operators.engines.stored import Stored, is_sparse
 from wengert.operators.signatures import parts_of, with_parts
 
 

@@ -13,12 +13,12 @@ from typing import Any
 
 import numpy as np
 
-from wengert.engines import stencils
-from wengert.engines.differences import FiniteDifferences
-from wengert.engines.problems import Problem
-from wengert.engines.spaces import Leaf
-from wengert.engines.stencils import Estimate, Vector
 from wengert.errors import TraceError
+from wengert.operators.engines import stencils
+from wengert.operators.engines.differences import FiniteDifferences
+from wengert.operators.engines.problems import Problem
+from wengert.operators.engines.spaces import Leaf
+from wengert.operators.engines.stencils import Estimate, Vector
 
 _COMPLEX = np.dtype(np.complex128)
 _STEP = 2.0**-100

@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 import torch
 
-from wengert.engines.base import Array, DType
-from wengert.engines.framework import Framework, Function
-from wengert.engines.problems import Problem
-from wengert.engines.spaces import Leaf, leaves_of
+from wengert.operators.engines.base import Array, DType
+from wengert.operators.engines.framework import Framework, Function
+from wengert.operators.engines.problems import Problem
+from wengert.operators.engines.spaces import Leaf, leaves_of
 
 
 def numpy_dtype(tensor: torch.Tensor) -> DType:

@@ -11,10 +11,10 @@ import jax.experimental
 import jax.numpy as jnp
 import numpy as np
 
-from wengert.engines.base import Array, DType
-from wengert.engines.framework import Framework, Function
-from wengert.engines.problems import Problem
-from wengert.engines.spaces import Leaf, leaves_of, replaced
+from wengert.operators.engines.base import Array, DType
+from wengert.operators.engines.framework import Framework, Function
+from wengert.operators.engines.problems import Problem
+from wengert.operators.engines.spaces import Leaf, leaves_of, replaced
 
 enable_x64 = (jax if hasattr(jax, "enable_x64") else jax.experimental).enable_x64
 
