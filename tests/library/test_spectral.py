@@ -67,6 +67,7 @@ OPTIONS = [
     ),
     Case("lstsq-wide", lambda a, b: (nl.lstsq(a, b), sl.lstsq(a, b)), normal(2, 4), normal(2)),
     Case("lstsq-tall", sl.lstsq, complex_normal(4, 2), normal(4)),
+    Case("lstsq-stack", sl.lstsq, normal(2, 3, 2), normal(2, 3, 2)),
     Case("polar", lambda a: (sl.polar(a), sl.polar(a.T, "left")), complex_normal(3, 2)),
     Case("procrustes", sl.orthogonal_procrustes, complex_normal(4, 3), complex_normal(4, 3)),
     Case("subspaces", lambda a: (sl.orth(a), sl.null_space(a)), normal(3, 5)),

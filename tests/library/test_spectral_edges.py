@@ -127,6 +127,19 @@ def test_prepared_results_follow_the_rank_and_the_spectrum():
             np.testing.assert_allclose(ours, theirs, atol=1e-14, strict=True)
 
 
+@pytest.mark.parametrize("driver", ["gelsd", "gelsy"])
+def test_residuals_where_the_rank_is_too_low(driver):
+    """SciPy 1.18 gives NaN for them, and earlier releases an empty array."""
+
+    def f(a):
+        return sl.lstsq(a, np.eye(3, 2), 1e-9, lapack_driver=driver)[:3]
+
+    prepared = wg.prepare(f, X[:3, :2], backend="numpy")
+    for a in (X[:3, :2], np.outer([1.0, 2, 3], [1, 2])):
+        for ours, theirs in zip(prepared(a), f(a)):
+            np.testing.assert_allclose(ours, theirs, atol=1e-13, strict=True)
+
+
 def test_a_loop_of_decompositions_is_kept():
     def f(a):
         total = 0.0
@@ -155,10 +168,16 @@ def by_dtype(p):
 
 def from_either_arm(p):
     w = nl.eigvals(oscillator(p, 15)) if p[0] > 0 else nl.eigvals(oscillator(p, 1))
-    return w[0] * w[1] ** 2
+    return w[0] * w[1] ** 2 if MAY_BE_REAL else (w[0] * w[1] ** 2).real
 
 
-@pytest.mark.parametrize(("f", "count"), [(growth_rates, 1), (by_dtype, 19), (from_either_arm, 1)])
+MAY_BE_REAL = np.isrealobj(nl.eigvals(np.eye(1)))  # From NumPy 2.5 they are always complex.
+COUNTS = {growth_rates: 1, by_dtype: 1, from_either_arm: 2}
+if MAY_BE_REAL:  # A guard then unrolls the loop, and leaves one arm of the branch.
+    COUNTS |= {by_dtype: 19, from_either_arm: 1}
+
+
+@pytest.mark.parametrize(("f", "count"), COUNTS.items())
 def test_the_dtype_of_eigenvalues_is_guarded_only_where_it_matters(f, count):
     p, v = np.array([[1.1, 1.03], [1, 2]])
     gradient = wg.prepare(wg.grad(f), p, backend="numpy")

@@ -145,6 +145,10 @@ def _shared(lengths: Atom) -> Extent:
     return as_extent(longest)
 
 
+# From then on, a rank that is too low gives residuals of NaN, and not an empty array of them.
+_LSTSQ_HAS_FIXED_SHAPES = np.lib.NumpyVersion(scipy.__version__) >= "1.18.0"
+
+
 @decomposes(scipy.linalg.lstsq)
 def lstsq(
     a: Any,
@@ -162,6 +166,8 @@ def lstsq(
         raise ValueError("the arguments are invalid")
     a, b = stacked_alike(a, b) if b.ndim > 1 else (a, b)
     cond = as_array(la.epsilon(a) if cond is None else cond, float)
+    if has_fixed_shapes := _LSTSQ_HAS_FIXED_SHAPES and 0 not in la.sizes(a):
+        require(~(atom(cond) < 0), "a cutoff is not negative", ValueError, "Expected rcond >= 0.")
     is_invalid = (cond <= 0) | (cond >= 1) if driver == "gelsd" else cond < 0
     u, s, vh = checked.svd(a, "gesdd")
     kept = checked.above(s, np.where(is_invalid, la.epsilon(a) / 2, cond))
@@ -172,6 +178,14 @@ def lstsq(
         agrees = all_of(kept | ~_above(a, s, None))
         if a.ndim > 2 or not tracer().holds(agrees, "only negligible values are cut off"):
             raise Unsupported("gelsy is followed only where it cuts off negligible values")
+    if has_fixed_shapes:
+        residuals: Any = none
+        if m > n and driver != "gelsy":
+            is_full_rank = new_array(el.equal(rank, n))[..., None]
+            known = np.where(is_full_rank, new_array(squares), np.nan).astype(a.dtype)
+            residuals = known[..., 0] if b.ndim == 1 else known
+        return new_array(x), residuals, result(rank), None if driver == "gelsy" else new_array(s)
+    if driver == "gelsy":
         return column_major(x), none, checked.python_integer(rank), None
     residuals = none if m <= n else _residuals(squares, el.equal(rank, n), b.ndim == 1, none)
     found = [column_major(x), residuals, checked.python_integer(rank), new_array(s)]
