@@ -52,6 +52,7 @@ clean:
 $(VENV)/has-wengert $(BENCH_VENV)/has-wengert: pyproject.toml
 	$(PYTHON) -m venv $(@D)
 	$(@D)/bin/python -m pip install --quiet --editable .
+	$(@D)/bin/python -m compileall -q src  # As pip does for an install that is not editable.
 	touch $@
 
 $(VENV)/has-test $(VENV)/has-lint $(VENV)/has-examples: $(VENV)/has-%: $(VENV)/has-wengert
