@@ -125,7 +125,39 @@ def made(p, df):
     return r, pd.DataFrame({"r": r, "t": df.t * p[0]}).assign(u=r**2), r.reset_index(drop=True)
 
 
-NATIVE = [losses, products, missing_values, neighbours, selections, frames, through_numpy, loops]
+def new_columns(p, df):
+    d = df.copy()
+    d["fit"] = model(p, d["t"])
+    d = d.assign(error=lambda x: x.fit - x.y).iloc[2:]
+    return d.error, d[d.a > 0].error.pipe(np.square)
+
+
+def text_comes_along(p, df):
+    d = df[df.site != "u"].copy()
+    d["fit"] = model(p, d.t)
+    levels = df.site.map({"u": p[0], "v": p[1]}), df.n.map(pd.Series(p, index=[3, 5]))
+    return d.fit[d.site == "v"], d.fit * d.site.nunique(), *levels
+
+
+def groups(p, df):
+    d, r = df.assign(r=model(p, df.t) - df.gappy), p[0] * df.gappy
+    kinds = df.site.astype("category").cat.add_categories("z")
+    by_two = d.groupby(["site", df.n > 4], sort=False)["r"].sum()
+    spread = r.groupby(df.n.where(df.a > 0)).transform("mean")
+    return d.groupby("site").r.mean(), by_two, spread, r.groupby(kinds, observed=False).mean()
+
+
+NATIVE = [
+    new_columns,
+    losses,
+    products,
+    missing_values,
+    neighbours,
+    selections,
+    frames,
+    through_numpy,
+    loops,
+]
 NATIVE += [labels, applied, pytest.param(made, marks=needs_copy_on_write)]
 
 
@@ -147,7 +179,7 @@ def assert_same(found, expected):
         assert_allclose(found, expected, rtol=1e-12, strict=True)
 
 
-@pytest.mark.parametrize("function", [*NATIVE, left_to_pandas, narrow])
+@pytest.mark.parametrize("function", [*NATIVE, left_to_pandas, text_comes_along, groups, narrow])
 def test_values_labels_and_gradient(function):
     def both(p, df):
         results = function(p, df)
@@ -156,7 +188,7 @@ def test_values_labels_and_gradient(function):
     for df in frame(), frame(1, np.random.default_rng(0).permutation(12)):
         if function is labels:
             df = df.sort_index(ascending=df.index[0] == 0)
-        gradient, results = wg.grad(both, has_aux=True)(P, df)
+        gradient, results = wg.jit(wg.grad(both, has_aux=True), backend="numpy")(P, df)
         for found, expected in zip(results, function(P, df), strict=True):
             assert_same(found, expected)
         assert_allclose(gradient, differences(lambda *a: both(*a)[0], df), rtol=1e-6, atol=1e-8)
@@ -173,6 +205,40 @@ def test_a_prepared_call_runs_no_pandas_and_is_never_stale(function):
     df.loc[3, "y"], df["t"] = 5.0, df.t[::-1].to_numpy()
     for data in df, frame(2).iloc[:, [1, 0, 2, 3, 4, 5, 6]]:
         assert_allclose(prepared(P, data), differences(loss, data), rtol=1e-6, atol=1e-8)
+
+
+@pytest.mark.filterwarnings("error::wengert.RetraceWarning")
+def test_what_pandas_computes_needs_no_new_trace():
+    def loss(p, df):
+        return total([model(p, df.a.rolling(3).mean()), (p[0] * df.y).groupby(df.site).sum()])
+
+    prepared = wg.prepare(wg.grad(loss), P, df := frame(), backend="numpy")
+    for k in range(8):
+        df.loc[k, ["a", "site"]] = 2.0, "w"
+        assert_allclose(prepared(P, df), differences(loss, df), rtol=1e-6)
+
+
+def test_columns_of_other_things_keep_their_dtypes():
+    def fitted(p, df):
+        d = df.assign(fit=p[0] * df.t)[df.a > 0]
+        return d.fit.sum(), d
+
+    df = frame().assign(day=pd.date_range("2020", periods=12), n=lambda d: d.n.astype("Int64"))
+    df = df.assign(kind=df.site.astype("category"), thing=df.site.astype(object))
+    prepared = wg.jit(wg.grad(fitted, has_aux=True), backend="numpy")
+    for _ in range(2):
+        assert_same(prepared(P, df)[1], fitted(P, df)[1])
+        df.loc[6, ["site", "kind", "thing"]] = "v"
+
+
+@pytest.mark.parametrize("look", [lambda d: d.groupby("n"), lambda d: d.rolling(2, min_periods=1)])
+def test_groups_and_windows_see_a_later_change(look):
+    def last(p, df):
+        seen = look(d := df.copy())
+        d["a"] = 2 * d.a
+        return p[0] * seen["a"].mean().iloc[-1]
+
+    assert_allclose(wg.grad(last)(P, frame()), differences(last, frame()), rtol=1e-6)
 
 
 def test_loops_over_rows_stay_loops():
@@ -229,6 +295,14 @@ def test_no_edit_of_a_computed_series_is_lost(edit):
         return p[0] * x.iloc[0]
 
     assert_allclose(wg.grad(first)(P, frame()), differences(first, frame()), rtol=1e-6)
+
+
+def test_a_capture_that_begins_again_does_not_confuse_what_pandas_has_given():
+    def mixed(p, df):
+        first = p[0] * df.a + p[1] * df.y.rolling(2, min_periods=1).mean() * df.sort_values("a").b
+        return first.sum() * df.t.transform(lambda column: 2 * column).sum()
+
+    assert_allclose(wg.grad(mixed)(P, frame()), differences(mixed, frame()), rtol=1e-6)
 
 
 def test_a_wide_frame():

@@ -16,8 +16,16 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from wengert.capture import kinds, labelled_inputs, labelled_iteration, opaque, prelude
+from wengert.capture import (
+    kinds,
+    labelled_groups,
+    labelled_inputs,
+    labelled_iteration,
+    opaque,
+    prelude,
+)
 from wengert.capture.labelled_changes import arguments_in, is_pandas, leave_to_pandas
+from wengert.capture.labelled_inputs import Passenger, stay_as_they_are
 from wengert.capture.labelled_objects import Index, Indexer, Labelled, StandIn, is_table
 from wengert.errors import TraceError
 from wengert.library.arithmetic import IN_PLACE
@@ -47,9 +55,9 @@ def call(ev: Evaluator, function: Any, args: Sequence[Any], kwargs: dict[str, An
     """The result, or else the `Unsupported` that says why it is left to pandas."""
     if _sees_arrays(function, args):
         return _on_arrays(ev, function, args, kwargs)
-    if function == Method("pipe") and args[1:] and is_table(args[0]) and type(args[1]) is not tuple:
-        piped = ev.call(Method("copy"), args[:1]) if parts.copies_on_write() else args[0]
-        return ev.call(args[1], [piped, *args[2:]], kwargs)
+    if args and (found := _by_other_calls(ev, function, args, kwargs)) is not NotImplemented:
+        return found
+    is_frame = bool(args) and kinds.type_of(args[0]) is pandas().DataFrame
     given = arguments_in(ev, [*args, *kwargs.values()])
     are_at_hand = all(isinstance(x, StandIn) or _is_early(ev, x) for x in filter(is_table, given))
     is_needed = any(
@@ -59,7 +67,13 @@ def call(ev: Evaluator, function: Any, args: Sequence[Any], kwargs: dict[str, An
     if is_mapping and are_at_hand and (is_needed or not ev.hints.changes_tables):
         if (found := _mapped(ev, function.__name__, args, kwargs)) is not None:
             return found
-    is_worthwhile = is_needed or (are_at_hand and not isinstance(function, type))
+    # A frame is copied so that it can be given columns, which a real one could not take.
+    is_copy = function == Method("copy") and is_frame and stay_as_they_are(ev)
+    is_worthwhile = is_needed or is_copy or (are_at_hand and not isinstance(function, type))
+    if function is operator.setitem and is_frame and not isinstance(args[0], StandIn):
+        return Unsupported("only a frame from .copy() or .assign() can take such a column")
+    if function == Method("map") and is_needed and len(args) == 2 and not (kwargs or is_frame):
+        return _looked_up(ev, *args)
     if not is_worthwhile or (rule := _rule(ev, function, args)) is None:
         return Unsupported("")
     try:
@@ -72,9 +86,28 @@ def call(ev: Evaluator, function: Any, args: Sequence[Any], kwargs: dict[str, An
         raise
     except _REFUSALS as error:
         return error if isinstance(error, Unsupported) else Unsupported("")
+    if isinstance(found, parts.Series) and isinstance(found.values, Passenger) and not is_needed:
+        return Unsupported("")
     if isinstance(found, Labels):
         return Index(ev, found)
     return Labelled(ev, found) if isinstance(found, Table) else ev.wrapped(found)
+
+
+def _by_other_calls(
+    ev: Evaluator, function: Any, args: Sequence[Any], kwargs: dict[str, Any]
+) -> Any:
+    first, name = args[0], function.__name__ if isinstance(function, Method) else None
+    if isinstance(first, labelled_groups.Grouped) and not kwargs:
+        return labelled_groups.use(ev, function, *args)
+    if name == "groupby" and isinstance(first, Labelled):
+        return labelled_groups.group(ev, args, kwargs)
+    if name == "pipe" and args[1:] and is_table(first) and type(args[1]) is not tuple:
+        piped = ev.call(Method("copy"), [first]) if parts.copies_on_write() else first
+        return ev.call(args[1], [piped, *args[2:]], kwargs)
+    if name == "assign" and kinds.type_of(first) is pandas().DataFrame:
+        if any(kinds.type_of(x) in _FUNCTIONS for x in kwargs.values()):
+            return ev.call(prelude.assigned, args, kwargs)
+    return NotImplemented
 
 
 def _mapped(ev: Evaluator, name: str, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
@@ -99,8 +132,25 @@ def _mapped(ev: Evaluator, name: str, args: Sequence[Any], kwargs: dict[str, Any
     )
 
 
+def _looked_up(ev: Evaluator, keys: Any, mapping: Any) -> Any:
+    """`keys.map(mapping)`, from a dict or a Series of floats. pandas finds only the positions."""
+    try:
+        found = _read(ev, mapping)
+        if type(found) is dict:
+            found = parts.new_series(found)
+        if not (is_table(keys) and isinstance(found, parts.Series) and found.values.dtype == float):
+            return Unsupported("")
+        numbered = Labelled(ev, found.like(np.arange(float(len(found.values)))))
+        picks = _read(ev, labelled_inputs.query(ev, Method("map"), keys, numbered))
+    except Unsupported as error:
+        return error
+    is_missing = np.isnan(picks.values)
+    values = found.values[np.where(is_missing, 0, picks.values).astype(np.intp)]
+    return Labelled(ev, picks.like(arithmetic.with_gaps(values, is_missing)))
+
+
 def _is_early(ev: Evaluator, x: Any) -> bool:
-    return id(x) in ev.heap.outside and not (ev.hints.changes_tables or ev.hints.escapes)
+    return id(x) in ev.heap.outside and stay_as_they_are(ev)
 
 
 def _require_own_meaning(ev: Evaluator, thing: Any, name: str) -> None:
@@ -158,7 +208,7 @@ def _of_table(ev: Evaluator, function: Any, args: Sequence[Any]) -> Rule | None:
     if isinstance(thing, Labelled) and (function is operator.setitem or function in IN_PLACE):
         return partial(_change, ev, thing, function)
     if function in (np.asarray, np.asanyarray):
-        return lambda a, dtype=None: _to_numpy(ev, a, dtype)
+        return partial(_as_array, ev)
     builtins: dict[Any, Rule] = {
         operator.getitem: selection.get_item,
         len: lambda x: extent_value(x.length),
@@ -176,8 +226,11 @@ def _attribute(ev: Evaluator, thing: Any, name: str) -> Rule | None:
         leave_to_pandas(ev, f"follow the `{name}` of a pandas object")
     if not hasattr(kinds.type_of(thing), name):
         return selection.member
-    getter = methods.ATTRIBUTES.get(name)
-    return getter and (lambda x, _: getter(x))
+    return _property if name in methods.ATTRIBUTES else None
+
+
+def _property(x: Table, name: str) -> Any:
+    return methods.ATTRIBUTES[name](x)
 
 
 def _of_index(ev: Evaluator, function: Any, args: Sequence[Any]) -> Rule | None:
@@ -228,6 +281,10 @@ def _on_arrays(ev: Evaluator, function: Any, args: Sequence[Any], kwargs: dict[s
     return ev.call(function, given, named) if converted else Unsupported("")
 
 
+def _as_array(ev: Evaluator, a: Table, dtype: Any = None) -> Any:
+    return _to_numpy(ev, a, dtype)
+
+
 def _to_numpy(ev: Evaluator, x: Table, dtype: Any = None, copy: Any = False) -> Any:
     """Only pandas knows whether this is a view, a copy or read-only."""
     values = as_array(x.values, dtype)
@@ -239,6 +296,8 @@ def _to_numpy(ev: Evaluator, x: Table, dtype: Any = None, copy: Any = False) -> 
 
 def _change(ev: Evaluator, thing: Labelled, function: Any, x: Table, *operands: Any) -> Any:
     ev.heap.require_young(thing, "it changes a pandas object that was made before it")
+    if thing.is_watched:
+        raise Unsupported("its groups or windows would not see the change")
     if function is operator.setitem and isinstance(x, Frame) and not thing.is_view:
         thing.table = parts.with_column(x, *operands)
         return None

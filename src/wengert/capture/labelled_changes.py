@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any, NoReturn
 import numpy as np
 
 from wengert.capture import kinds, opaque
-from wengert.capture.labelled_objects import Indexer, StandIn, is_table
+from wengert.capture.labelled_objects import Indexer, Labelled, StandIn, is_table
 from wengert.capture.regions import Restart
 from wengert.errors import TraceError
 from wengert.ir import current
@@ -28,6 +28,7 @@ _CHANGE_THE_FIRST = {"insert", "isetitem", "pop", "update"} | {
     name for f in _CHANGES for name in (f.__name__, f"__{f.__name__}__")
 }
 _CHANGE_THE_SECOND = {"at", "shuffle"}  # The first is a ufunc or a random generator.
+_WATCHING = {"ewm", "expanding", "groupby", "resample", "rolling"}
 _WITH_EFFECTS = ("boxplot", "hist", "info", "plot", "sample", "to_")
 _CONVERSIONS = {"to_dict", "to_frame", "to_list", "to_numpy"}
 
@@ -59,6 +60,8 @@ def nature_of(
         targets += args[1:2]
     elif isinstance(function, np.ufunc):
         targets += args[function.nin :]
+    if name in _WATCHING and isinstance(args[0], Labelled):
+        args[0].is_watched = True
     changed = arguments_in(ev, targets)
     if any(isinstance(x, StandIn) for x in changed):
         leave_to_pandas(ev, "follow this change to a pandas object")

@@ -7,14 +7,15 @@ may change, or has had pandas make, is read *late*: by an opaque call, at its pl
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any, NoReturn
 
 import numpy as np
 
 from wengert.capture import kinds, opaque
 from wengert.capture.guards import Source
 from wengert.library.labelled.parts import Frame, Labels, Series, Table, known
+from wengert.library.registry import call
 from wengert.library.tracer import Unsupported
 
 if TYPE_CHECKING:
@@ -23,9 +24,59 @@ if TYPE_CHECKING:
 _MOST_FETCHED_SINGLY = 32
 
 
-def _require_numbers(dtype: Any) -> None:
-    if not (isinstance(dtype, np.dtype) and dtype.kind in "biufc"):
-        raise Unsupported(f"it holds {dtype}, and needs .to_numpy(float) or .astype(float) first")
+def _holds_numbers(dtype: Any) -> bool:
+    return isinstance(dtype, np.dtype) and dtype.kind in "biufc"
+
+
+def _refusal(dtype: Any) -> Unsupported:
+    return Unsupported(f"it holds {dtype}, and needs .to_numpy(float) or .astype(float) first")
+
+
+def stay_as_they_are(ev: Evaluator) -> bool:
+    """Whether the function changes no real table. If it tries to, the capture begins again."""
+    return not (ev.hints.changes_tables or ev.hints.escapes)
+
+
+def marked(ev: Evaluator, label: str) -> str:
+    """An earlier capture left fewer calls to pandas: its outcomes must not pass for these."""
+    if stay_as_they_are(ev):
+        return label
+    return f"{label} {'in' if ev.hints.changes_tables else 'by'} pandas"
+
+
+def query(ev: Evaluator, function: Any, *args: Any) -> Any:
+    label = marked(ev, f"pandas.{kinds.type_of(args[0]).__name__}")
+    return opaque.emit_call(ev, function, args, {}, opaque.Nature.QUERY, label)
+
+
+@dataclass(frozen=True, eq=False)
+class Passenger:
+    """A column of text, dates or the like. It stays in its real frame until pandas needs it."""
+
+    frame: Any
+    position: int
+    rows: Any  # The positions that have been picked.
+    holds: Any
+
+    @property
+    def extents(self) -> Any:
+        return self.rows.extents
+
+    @property
+    def dtype(self) -> NoReturn:
+        raise _refusal(self.holds)
+
+    def __array__(self, dtype: Any = None, copy: Any = None) -> NoReturn:
+        raise _refusal(self.holds)
+
+    def __getitem__(self, picks: Any) -> Passenger:
+        if not (rows := self.rows[picks]).ndim:
+            raise _refusal(self.holds)
+        return replace(self, rows=rows)
+
+
+def _passenger(frame: Any, position: int, length: int, dtype: Any) -> Passenger:
+    return Passenger(frame, position, call(np.arange, [length], {}), dtype)
 
 
 class OutsideLabels(Labels):
@@ -88,11 +139,12 @@ def _guarded(ev: Evaluator, thing: Any, source: Source) -> Table:
         return prologue.read(f"{source.name}.{name}", f"{source.path}.{name}")
 
     def fetched(function: Callable[..., Any], path: str, *args: int) -> Any:
-        call = f"{prologue.constant(function)}({', '.join(map(str, [source.name, *args]))})"
-        return ev.heap.adopt(function(thing, *args), prologue.read(call, path))
+        text = f"{prologue.constant(function)}({', '.join(map(str, [source.name, *args]))})"
+        return ev.heap.adopt(function(thing, *args), prologue.read(text, path))
 
     def column(k: int) -> Any:
-        _require_numbers(dtypes[k])
+        if not _holds_numbers(dtypes[k]):
+            return _passenger(thing, k, len(thing), dtypes[k])
         return fetched(_column, f"{source.path}[{thing.columns[k]!r}]", k)
 
     def name() -> Any:
@@ -101,7 +153,8 @@ def _guarded(ev: Evaluator, thing: Any, source: Source) -> Table:
 
     index = OutsideLabels(ev, thing.index, part("index"))
     if thing.ndim == 1:
-        _require_numbers(thing.dtype)
+        if not _holds_numbers(thing.dtype):
+            raise _refusal(thing.dtype)
         return Series(ev.heap.adopt(thing.values, part("values")), index, name)
     columns, dtypes = OutsideLabels(ev, thing.columns, part("columns")).real(), list(thing.dtypes)
     prologue.require(source, f"len({index.source.name}) != {len(thing)}", "has as many rows")
@@ -148,17 +201,36 @@ def _copied(x: Any, position: int) -> Any:
     return np.array(x.values if x.ndim == 1 else _column(x, position))
 
 
+def _copied_frame(x: Any, position: int) -> Any:
+    return x.iloc[:, [position]].copy()
+
+
+@dataclass(frozen=True)
+class _Question(kinds.Constant):
+    """A bare function would count as the user's, which could change anything."""
+
+    function: Callable[..., Any]
+
+    def __call__(self, *args: Any) -> Any:
+        return self.function(*args)
+
+
 def late(ev: Evaluator, thing: Any) -> Table:
     """Its columns must be used before anything else runs, which could change them."""
 
     def ask(function: Callable[..., Any], *args: int) -> Any:
-        label = f"pandas.{kinds.type_of(thing).__name__}"
-        return opaque.emit_call(ev, function, [thing, *args], {}, opaque.Nature.QUERY, label)
+        return query(ev, _Question(function), thing, *args)
 
     def column(k: int) -> Any:
-        _require_numbers(outline.dtypes[k])
-        return ask(_copied, k)
+        if _holds_numbers(outline.dtypes[k]):
+            return ask(_copied, k)
+        if not columns:
+            raise _refusal(outline.dtypes[k])
+        place = (thing, k) if stay_as_they_are(ev) else (ask(_copied_frame, k), 0)
+        return _passenger(*place, len(index), outline.dtypes[k])
 
+    if isinstance(thing, kinds.Foreign) and ev.is_active(thing.handle):
+        raise Unsupported("pandas has made it from values that depend on the input")
     outline = ev.as_key(ask(_outline))
     index, *columns = outline.axes
     if not columns:

@@ -36,13 +36,29 @@ def _exported(labels: Labels) -> Any:
     return labels.at_run_time() if is_outside else _Held(labels.real())  # type: ignore[attr-defined]
 
 
+def _packed(cell: Any) -> Any:
+    is_passenger = isinstance(cell, labelled_inputs.Passenger)
+    return (cell.frame, cell.position, cell.rows) if is_passenger else cell
+
+
+def _unpacked(cell: Any) -> Any:
+    """A passenger comes as a Series, since pandas would infer a dtype for an array of objects."""
+    if not isinstance(cell, tuple):
+        return cell
+    frame, position, rows = cell
+    return frame.iloc[:, position].take(rows).reset_index(drop=True)
+
+
 def _series(index: Any, name: _Held, values: Any) -> Any:
-    return pandas().Series(values, _opened(index).view(), name=name.thing, copy=True)
+    made = pandas().Series(_unpacked(values), copy=True)
+    made.index, made.name = _opened(index).view(), name.thing
+    return made
 
 
 def _frame(index: Any, columns: _Held, *cells: Any) -> Any:
-    made = pandas().DataFrame(dict(enumerate(cells)), _opened(index).view())
-    made.columns = columns.thing.view()
+    index = _opened(index)
+    made = pandas().DataFrame(dict(enumerate(map(_unpacked, cells))), range(len(index)))
+    made.index, made.columns = index.view(), columns.thing.view()
     return made
 
 
@@ -65,12 +81,13 @@ class Labelled(StandIn):
         super().__init__(ev, pandas().Series if isinstance(table, Series) else pandas().DataFrame)
         self.table = table
         self.is_view = is_view  # Of an array that the function may still write to.
+        self.is_watched = False  # By groups or windows, which hold a copy in its place.
 
     def exported(self) -> Recipe:
         x = self.table
         if isinstance(x, Series):
-            return _series, (_exported(x.index), _Held(x.name()), x.values)
-        return _frame, (_exported(x.index), _Held(x.columns), *x.cells)
+            return _series, (_exported(x.index), _Held(x.name()), _packed(x.values))
+        return _frame, (_exported(x.index), _Held(x.columns), *map(_packed, x.cells))
 
 
 class Index(StandIn):

@@ -13,7 +13,15 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from wengert.capture import escape, kinds, labelled, labelled_changes, masked, sharing
+from wengert.capture import (
+    escape,
+    kinds,
+    labelled,
+    labelled_changes,
+    labelled_inputs,
+    masked,
+    sharing,
+)
 from wengert.capture.draws import REPARAMETERISED
 from wengert.capture.export import Exporter
 from wengert.capture.journal import Place, current_journal
@@ -161,9 +169,8 @@ def call(
             return found
         nature = labelled_changes.nature_of(evaluator, function, args, kwargs, nature)
         reason = str(found) or reason or "pandas runs it, so use .to_numpy() first"
-        if evaluator.hints.changes_tables and nature in (Nature.PURE, Nature.QUERY):
-            # An earlier capture left fewer calls to pandas: its outcomes must not pass for these.
-            label = f"{label or label_of(function)} in pandas"
+        if nature in (Nature.PURE, Nature.QUERY):
+            label = labelled_inputs.marked(evaluator, label or label_of(function))
     return emit_call(evaluator, function, args, kwargs, nature, label, reason, discards)
 
 

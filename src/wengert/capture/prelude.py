@@ -34,6 +34,13 @@ def mapped(function: Callable[[Any], Any], iterable: Any) -> list[Any]:
     return [function(item) for item in iterable]
 
 
+def assigned(frame: Any, /, **columns: Any) -> Any:
+    frame = frame.copy()
+    for label, value in columns.items():
+        frame[label] = value(frame) if callable(value) else value
+    return frame
+
+
 def sum_(iterable: Any, /, start: Any = 0) -> Any:
     def add(item: Any) -> None:
         nonlocal start

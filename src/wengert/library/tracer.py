@@ -4,6 +4,7 @@ import threading
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any, NoReturn, Protocol
 
+import numpy as np
 from numpy.typing import NDArray
 
 from wengert.ir import Atom
@@ -100,7 +101,7 @@ class _Active(threading.local):
 active = _Active()
 
 
-def in_native_order(dtype: Any) -> Any:
+def in_native_order(dtype: np.dtype[Any]) -> np.dtype[Any]:
     """Traced arrays have no other, so from now on their bytes may not be a plain call's."""
     found = dtype.newbyteorder("=")
     if not dtype.isnative and active.tracer is not None:
