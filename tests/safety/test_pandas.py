@@ -135,7 +135,7 @@ def new_columns(p, df):
 def text_comes_along(p, df):
     d = df[df.site != "u"].copy()
     d["fit"] = model(p, d.t)
-    levels = df.site.map({"u": p[0], "v": p[1]}), df.n.map(pd.Series(p, index=[3, 5]))
+    levels = df.site.map({"u": p[0], "v": p[1]}), df.n.map(pd.Series({3: p[0], 5: p[1]}))
     return d.fit[d.site == "v"], d.fit * d.site.nunique(), *levels
 
 
