@@ -10,7 +10,7 @@ import time
 from concurrent.futures import ProcessPoolExecutor
 
 import numpy as np
-from scipy import sparse
+from scipy import optimize, sparse
 from scipy.sparse.linalg import spsolve
 
 import wengert as wg
@@ -40,6 +40,15 @@ def plate(conductance, ends, source):
     K = sparse.coo_array((values, (rows, columns))).tocsc() + 1e-3 * sparse.eye_array(len(source))
     u = spsolve(K, source + K @ source)
     return u @ u
+
+
+def arrowhead(x):
+    """Its Jacobian has a dense row, a dense column and a diagonal."""
+    y = np.empty_like(x)
+    y[0] = x @ x
+    for i in range(1, len(x)):
+        y[i] = x[0] * np.sin(x[i])
+    return y
 
 
 def grid(side):
@@ -95,6 +104,15 @@ def main():
     for steps in (1000, 1_000_000):
         times = [seconds(wg.prepare, wg.grad(heat), *rod(20), steps) for _ in range(5)]
         print(f"Preparing the gradient of {steps:,} steps: {1e3 * statistics.median(times):.0f} ms")
+
+    for name, g, n in [
+        ("Hessian of scipy.optimize.rosen", wg.hessian(optimize.rosen, sparse=True), 500_000),
+        ("Jacobian of an arrowhead, as a loop", wg.jacobian(arrowhead, sparse=True), 200_000),
+    ]:
+        x, start = np.linspace(1, 2, n), time.perf_counter()
+        (g := wg.prepare(g, x))(x)
+        first, later = time.perf_counter() - start, min(seconds(g, x) for _ in range(5))
+        print(f"Sparse {name}, n = {n:,}: {first:.1f} s to prepare and call, then {later:.3f} s")
 
     for n in (100, 1000):
         b = np.random.default_rng(0).normal(size=(n, n))
