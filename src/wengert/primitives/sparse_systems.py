@@ -50,7 +50,7 @@ class SparseTriangularSolve(SparseSolver):
         return pattern, self.lower != self.transposed
 
     def evaluate(self, values: Any, b: Any) -> Any:
-        from scipy.sparse import eye_array, linalg
+        from scipy.sparse import eye_array, linalg, safely_cast_index_arrays
 
         pattern, lower = self.oriented
         matrix = pattern.matrix(values).tocsr(copy=True)
@@ -58,4 +58,6 @@ class SparseTriangularSolve(SparseSolver):
             matrix = matrix + eye_array(len(b), dtype=b.dtype, format="csr")
         if not (b.size and np.isfinite(values).all() and matrix.diagonal().all()):
             return np.full_like(b, np.nan)
+        # SuperLU's indices have 32 bits, and SciPy 1.16 does not convert them here.
+        matrix.indices, matrix.indptr = safely_cast_index_arrays(matrix, np.intc, "SuperLU")
         return linalg.spsolve_triangular(matrix, b, lower).astype(b.dtype, copy=False)

@@ -41,7 +41,11 @@ def _yeojohnson_llf(
     s, lmbda = Sample(real_array(data), axis, nan_policy), _exponent(lmb)
     variance = s.variance(_transformed(s.x, lmbda))
     y = (lmbda - 1) * s.sum(_signed_log1p(s.x)) - s.count / 2 * np.log(variance)
-    return s.finish(y.astype(s.x.dtype), keepdims)
+    y = s.finish(y.astype(s.x.dtype), keepdims)
+    return as_array(y) if _LLF_IS_AN_ARRAY else y
+
+
+_LLF_IS_AN_ARRAY = isinstance(stats.yeojohnson_llf(1.0, [0.0, 1.0]), np.ndarray)  # SciPy 1.16
 
 
 @implements(stats.boxcox_llf)
