@@ -32,7 +32,14 @@ def slid(a, v):
     ]
 
 
+def shifted_products(x, m, b):
+    """Each tangent has rows that are all the same."""
+    data = np.arange(24.0).reshape(2, 4, 3) / 7
+    return (data[0] - m) @ b, (m + data) @ b, (data - x[:, None]) @ data.mT, (m[0] - data) @ b
+
+
 CASES = [
+    Case("matmul-shifted", shifted_products, normal(2, 3), normal(3), normal(3, 2)),
     Case(
         "einsum-one",
         einsums("iij", "iji->ij", "...i->...", "kBa", "iii", "i...i->..."),

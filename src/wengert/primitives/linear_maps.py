@@ -6,9 +6,18 @@ from typing import Any
 
 import numpy as np
 
-from wengert.ir import ArrayType, Atom, Cotangents, Op, Primitive, as_atom, as_extent
+from wengert.ir import ArrayType, Atom, Cotangents, Op, Primitive, Var, as_atom, as_extent
+from wengert.primitives.elementwise import negative
 from wengert.primitives.reductions import AlongAxis
-from wengert.primitives.structure import Transpose, producer, reshape, transpose, with_batch_axis
+from wengert.primitives.structure import (
+    Broadcast,
+    Transpose,
+    broadcast,
+    producer,
+    reshape,
+    transpose,
+    with_batch_axis,
+)
 
 
 class Bilinear(Primitive):
@@ -43,9 +52,16 @@ class Matmul(Bilinear):
 
     def jvp(self, op: Op, da: Atom | None, db: Atom | None) -> Atom:
         a, b = op.operands
-        if da is None or db is None:
-            return Matmul(scales=True)(a if da is None else da, b if db is None else db)
-        return matmul(da, b) + matmul(a, db)
+        product = Matmul(scales=da is None or db is None)
+        if da is None:
+            return product(a, db)
+        *stack, _, n = shape = op.result.shape
+        if row := _repeated_row(da):  # As in (X - mean) @ B. The transpose then sums first.
+            kept = [*range(len(stack)), len(stack) + 1]
+            left = broadcast(reshape(product(row, b), (*stack, n)), shape, kept)
+        else:
+            left = product(da, b)
+        return left if db is None else left + product(a, db)
 
     def transpose(self, op: Op, cotangent: Atom, into: Cotangents) -> None:
         a, b = op.operands
@@ -67,6 +83,18 @@ class Matmul(Bilinear):
 
 
 matmul = Matmul()
+
+
+def _repeated_row(x: Atom) -> Atom | None:
+    """The one row of each matrix, if all its rows are known to be the same."""
+    if negated := producer(x, negative):
+        row = _repeated_row(negated.operands[0])
+        return row and negative(row)
+    spread = x.op if isinstance(x, Var) else None
+    if spread and isinstance(spread.primitive, Broadcast):
+        if x.ndim - 2 not in (axes := spread.primitive.axes):
+            return broadcast(spread.operands[0], (*x.shape[:-2], 1, x.shape[-1]), axes)
+    return None
 
 
 def matrix_transpose(x: Atom) -> Atom:

@@ -7,6 +7,7 @@ from wengert.errors import TraceError
 from wengert.ir import Atom, Block, Effect, Op, Var, copy_ops, substitute
 from wengert.primitives.buffers import Gather, Read
 from wengert.primitives.elementwise import Convert, Elementwise, add
+from wengert.primitives.linear_maps import Matmul
 from wengert.primitives.structure import Broadcast, Empty, Iota, Reshape, Transpose, is_filled_with
 from wengert.transforms.dataflow import mark_dependents
 
@@ -23,6 +24,14 @@ class Adjoint(NamedTuple):
 
 def size_in_bytes(variables: Iterable[Atom]) -> int:
     return sum(x.type.estimated_size() * x.dtype.itemsize for x in variables)
+
+
+def _is_cheap(op: Op) -> bool:
+    """Whether computing an element again takes no longer than its way to memory and back."""
+    if isinstance(op.primitive, Matmul):
+        terms = op.operands[0].shape[-1]
+        return isinstance(terms, int) and terms <= 32 and size_in_bytes(op.results) >= 1 << 18
+    return isinstance(op.primitive, _CHEAP) and not getattr(op.primitive, "costly", False)
 
 
 class Residuals:
@@ -54,7 +63,6 @@ class Residuals:
         had: set[Atom] = {*self._restored, *wanted.intersection(sources)}
         for op in forward.ops:
             inputs = frozenset().union(*(sources.get(x, ()) for x in op.inputs()))
-            is_cheap = isinstance(op.primitive, _CHEAP) and not getattr(op.primitive, "costly", 0)
             for y in op.results:
                 if y in self._restored or y in self._forced:
                     recomputes = False
@@ -62,7 +70,7 @@ class Residuals:
                     if op.effect == Effect.WORLD:
                         raise _ragged_effect(op)
                     recomputes = True
-                elif is_cheap:
+                elif _is_cheap(op):
                     recomputes = self.frugal or size_in_bytes(inputs - had) <= size_in_bytes([y])
                 else:  # What is the same on every trip will be moved out of the loop.
                     is_invariant = bool(forward.params) and y not in changing and not op.effect
