@@ -65,6 +65,30 @@ def test_narrow_products(dtype):
     )
 
 
+@pytest.mark.parametrize(
+    ("m", "k", "n", "dtype"),
+    [(277, 263, 75, np.float64), (13, 600, 96, np.float64), (70, 65, 130, np.float32)],
+)
+def test_products_in_panels(m, k, n, dtype):
+    def products(a, b, flipped_a, flipped_b):
+        return a[0] @ b[0], flipped_a.T @ b[1], a[1, 1:] @ flipped_b.T, a[:, :, 1:] @ b[:, 1:, 1:]
+
+    a, b = (RNG.integers(-9, 9, shape).astype(dtype) for shape in ((2, m, k), (2, k, n)))
+    given = a, b, a[0].T.copy(), b[0].T.copy()
+    for found, expected in zip(wg.jit(products)(*given), products(*given), strict=True):
+        np.testing.assert_array_equal(found, expected)  # Small integers are exact.
+
+
+@pytest.mark.parametrize("n", [1, 3, 5, 8, 13, 16])
+def test_reductions_of_short_rows(n):
+    def reductions(x):
+        return x.sum((0, 1)), x[0].max(0), (x[1, :5] + 1j).prod(0), (x[0] > 8).any(0)
+
+    x = RNG.integers(-9, 10, (2, 30_001, n)).astype(float)
+    for found, expected in zip(wg.jit(reductions)(x), reductions(x), strict=True):
+        np.testing.assert_array_equal(found, expected)
+
+
 def test_many_callers_share_the_threads():
     x = RNG.normal(size=200_000)
     g = wg.prepare(wg.grad(lambda x: np.sum(np.sin(x))), x)

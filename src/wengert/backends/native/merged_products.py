@@ -56,9 +56,11 @@ class _Sum(NamedTuple):
     right: Atom
     is_transposed: bool
 
-    def rows(self, env: dict[Atom, Atom]) -> list[Atom]:
-        left, right = substitute([self.left, self.right], env)
-        return [matrix_transpose(left), right][:: -1 if self.is_transposed else 1]
+    def factors(self) -> list[tuple[Atom, bool]]:
+        """The two that are stacked, and whether each must be transposed to have the inner rows."""
+        flip = flip_of(self.left)
+        left = (flip.operands[0], False) if flip else (self.left, True)
+        return [left, (self.right, False)][:: -1 if self.is_transposed else 1]
 
 
 class _Merger:
@@ -124,24 +126,23 @@ class _Merger:
     def _stacking(self, op: Op, operands: Sequence[Atom], sums: list[_Sum]) -> list[Atom]:
         (body,), count = op.blocks, len(op.operands)
         trips = int(op.operands[0].value)  # type: ignore[attr-defined]
-        stacks = []
-        for found in sums:
-            (m, k), n = found.left.shape, found.right.shape[1]
-            for width in (n, m) if found.is_transposed else (m, n):
-                stacks.append(empty((trips, k, width), found.left.dtype))
+        factors = list(dict.fromkeys(factor for found in sums for factor in found.factors()))
+        stacks = [empty((trips, *x.shape[:: -1 if flips else 1]), x.dtype) for x, flips in factors]
 
         def trip(*params: Atom) -> list[Atom]:
             ends = self._inlined(body, params[:count])
             for found in sums:
                 ends[found.position] = params[1 + found.position]
-            rows = [row for found in sums for row in found.rows(self.env)]
+            rows = substitute([x for x, _ in factors], self.env)
+            rows = [matrix_transpose(x) if flips else x for x, (_, flips) in zip(rows, factors)]
             return ends + [write_row(x, params[0], row) for x, row in zip(params[count:], rows)]
 
         block = build([x.type for x in (*operands, *stacks)], trip)
         current.location = op.location
         results = list(emit(op.primitive, [*operands, *stacks], [block]))
         tall = [reshape(x, (trips * static(x.shape[1]), x.shape[2])) for x in results[count - 1 :]]
-        for found, first, second in zip(sums, tall[::2], tall[1::2]):
+        for found in sums:
+            first, second = (tall[factors.index(factor)] for factor in found.factors())
             results[found.position] = operands[1 + found.position] + matmul(
                 matrix_transpose(first), second
             )

@@ -1,11 +1,13 @@
-"""Matrix products. BLAS copies its operands into panels, which a narrow product cannot repay."""
+"""Matrix products. Up to a size, tiles made for the shapes at hand are quicker than BLAS.
+
+They also run on the threads that the kernels around them use, where BLAS would spin its own.
+"""
 
 import math
-from collections.abc import Callable
 
-from wengert.backends.native import blas
-from wengert.backends.native.addressing import Index, Lanes, Size, flatten, load, store
-from wengert.backends.native.code import Value, Variable
+from wengert.backends.native import blas, tiles, workers
+from wengert.backends.native.addressing import Index, Lanes, Number, flatten, load, store
+from wengert.backends.native.code import Value
 from wengert.backends.native.fusion import is_narrow, is_short
 from wengert.backends.native.kernels import Kernels
 from wengert.backends.native.lapack import Workspace
@@ -13,118 +15,164 @@ from wengert.backends.native.processor import processor
 from wengert.backends.native.reducing import combine_rows
 from wengert.backends.native.sharing import chunk_length, shared
 from wengert.backends.native.sweeps import shared_sweep, sweep, vectors
+from wengert.backends.native.tiles import Span
 from wengert.ir import Op
 from wengert.primitives.buffers import static
 
-_TILE_ROWS = 6  # Of two registers each: twelve, of the sixteen that AVX2 has.
 _LONGEST_PASS = 256  # Along the inner axis, so that each tile finds the rows still in the cache.
+_MOST_ROWS = 264  # That one copy of a panel serves. Their part of a pass stays in the cache.
+_MOST_MULTIPLICATIONS = 1 << 29
+
+Stack = tuple[Index, ...]
 
 
 def write(kernels: Kernels, workspace: Workspace, target: str, op: Op) -> None:
-    b = op.operands[1]
-    if is_narrow(op) and (kernels.plan.strides(b) or [1])[-1] == 1:
-        _Tiled(kernels, workspace, op).write(target)
-        workspace.close()
+    has_rows = (kernels.plan.strides(op.operands[1]) or [1])[-1] == 1
+    if is_narrow(op) and has_rows:
+        _Product(kernels, workspace, op).write_narrow(target)
+    elif _suits_panels(op):
+        _Product(kernels, workspace, op).write_in_panels(target, has_rows)
     else:
         blas.gemm(kernels, target, op)
+    workspace.close()
 
 
-class _Tiled:
-    """Each tile of the result stays in registers while the inner axis is summed."""
+def _suits_panels(op: Op) -> bool:
+    a, y = op.operands[0], op.result
+    if not (processor().has_fma and a.type.size and y.type.size and y.dtype.kind == "f"):
+        return False
+    m, k, n = map(static, (*a.shape[-2:], y.shape[-1]))
+    # Then most of the time goes in passing once over a large matrix, which BLAS does in order.
+    is_streamed = min(m, k) < 32 and max(m, k) * n > 1 << 18
+    return m * k * n <= _MOST_MULTIPLICATIONS and not is_streamed
 
+
+class _Product:
     def __init__(self, kernels: Kernels, workspace: Workspace, op: Op) -> None:
-        self.kernels, self.workspace, self.code = kernels, workspace, kernels.code
+        self.element, self.workspace, self.code = kernels.element, workspace, kernels.code
         (self.a, self.b), self.dtype = op.operands, op.result.dtype
         *self.stack, self.m, self.k = map(static, self.a.shape)
-        self.n = static(self.b.shape[-1])
-        self.width = min(
-            2 * processor().register_bytes // self.dtype.itemsize, 1 << (self.n - 1).bit_length()
-        )
-        self.height = 4 if is_short(self.m) and self.m % 4 == 0 and self.m % 6 else _TILE_ROWS
+        self.n, self.width = static(self.b.shape[-1]), tiles.widest(op.result.type)
+        self.work = self.m * self.k * self.n / 2
 
-    def write(self, target: str) -> None:
+    def write_narrow(self, target: str) -> None:
+        """The right factor has a few columns, which are read where they lie."""
         code, m, k, n = self.code, self.m, self.k, self.n
-        work = m * k * n / 2
         if math.prod(self.stack) > 1:
 
-            def one(index: tuple[Index, ...], lanes: Lanes) -> None:
-                first = flatten(index, self.stack, lanes).times(m * n, lanes)
-                self._rows(index, (0, m), (0, k), self._into(target, first))
+            def one(stack: Stack, _: Lanes) -> None:
+                self._all_columns(target, stack, Span(0, m), Span(0, k))
 
-            return shared_sweep(code, self.stack, 1, one, work, unroll=False)
-        index = (Index(),) * len(self.stack)
+            return shared_sweep(code, self.stack, 1, one, self.work, unroll=False)
+        stack = (Index(),) * len(self.stack)
         if is_short(k):
-            with shared(code, m, chunk_length(m, work, self.height)) as chunk:
-                self._rows(index, (chunk.start, chunk.length), (0, k), self._into(target, Index()))
+            with shared(code, m, chunk_length(m, self.work, 2 * tiles.HEIGHT)) as chunk:
+                self._all_columns(target, stack, Span(chunk.start, chunk.length), Span(0, k))
             return
-        length = chunk_length(k, work, _LONGEST_PASS)
+        length = chunk_length(k, self.work, _LONGEST_PASS)
         partial = self.workspace.scratch((-(-k // length), m * n), self.dtype)
         with shared(code, k, length) as chunk:
-            own, count = partial.part(chunk.number), code.integer(chunk.length)
-            zero = code.constant(0, self.dtype)
-            sweep(code, [m * n], 8, lambda at, lanes: store(own.pointer, at[0], zero, lanes))
-            with code.counting(count, _LONGEST_PASS) as done:
-                span = (done + _LONGEST_PASS > count).select(count - done, _LONGEST_PASS)
-                self._rows(
-                    index,
-                    (0, m),
-                    (done + chunk.start, span),
-                    self._into(own.pointer, Index(), True),
-                )
+            own = partial.part(chunk.number).pointer
+            with code.counting(chunk.length, _LONGEST_PASS) as done:
+                count = Span.of(done, _LONGEST_PASS, chunk.length).count
+                self._all_columns(own, stack, Span(0, m), Span(done + chunk.start, count), done > 0)
         combine_rows(self.workspace, "add", partial, target)
 
-    def _into(self, pointer: str, first: Index, adds: bool = False) -> Callable[..., None]:
-        def put(i: Index, j: Index, number: Value, lanes: Lanes) -> None:
-            place = first.plus(i.times(self.n, lanes)).plus(j)
-            old = load(pointer, self.dtype, place, lanes) if adds else None
-            store(pointer, place, number + old if isinstance(old, Value) else number, lanes)
-
-        return put
-
-    def _rows(
-        self,
-        stack: tuple[Index, ...],
-        rows: tuple[Size, Size],
-        inner: tuple[Size, Size],
-        put: Callable[..., None],
+    def _all_columns(
+        self, target: str, stack: Stack, rows: Span, inner: Span, adds: Value | None = None
     ) -> None:
-        """`rows` and `inner` are a start and a count. Only the last chunk has rows left over."""
-        code, (start, count), height = self.code, rows, self.height
+        def visit(band: list[Index]) -> None:
+            def columns(j: Index, lanes: Lanes) -> None:
+                self._tile(target, stack, band, j, inner, lanes, adds)
 
-        def strip(first: Size, height: int) -> None:
-            band = [Index.of(first).plus(Index(offset=r)) for r in range(height)]
-            vectors(
-                code,
-                self.n,
-                self.width,
-                lambda j, lanes: self._tile(stack, band, j, inner, lanes, put),
-            )
+            vectors(self.code, self.n, self.width, columns)
 
-        if self.m >= height:
-            with code.counting(count - (height - 1), height) as i:
-                strip(i + start, height)
-        if rest := self.m % height:
-            with code.when(code.integer(start + count).equals(self.m)):
-                strip(self.m - rest, rest)
+        tiles.bands(self.code, rows, self.m, visit)
+
+    def write_in_panels(self, target: str, has_rows: bool) -> None:
+        """A task is some rows of one tile's columns, whose panel of the right factor it copies."""
+        code, m, k, width = self.code, self.m, self.k, self.width
+        height = 12 * -(-m // (12 * -(-m // _MOST_ROWS)))
+        counts = [*self.stack, -(-m // height), -(-self.n // width)]
+        depth = -(-k // -(-k // _LONGEST_PASS))
+        copies = self.workspace.scratch((workers.thread_count(), depth * width), self.dtype)
+        tasks, work = math.prod(counts), self.work * math.prod(self.stack)
+        with shared(code, tasks, chunk_length(tasks, work)) as chunk:
+            panel = copies.part(chunk.thread).pointer
+            with code.counting(chunk.length) as task:
+                *outer, block, column = _digits(task + chunk.start, counts)
+                stack, j = tuple(map(Index, outer)), Index(column * width, stride=1)
+                lanes = Lanes(code, width)
+                if self.n % width:
+                    lanes = lanes.first(self.n - column * width)
+                with code.counting(k, depth) as done:
+                    inner, adds = Span.of(done, depth, k), done > 0 if k > depth else None
+                    copied = None if has_rows and m <= 3 * tiles.HEIGHT else panel
+                    if copied:
+                        self._copy_panel(panel, stack, column * width, inner, lanes, has_rows)
+                    tiles.bands(
+                        code,
+                        Span.of(block * height, height, m),
+                        m,
+                        lambda band: self._tile(target, stack, band, j, inner, lanes, adds, copied),
+                    )
+
+    def _copy_panel(
+        self, panel: str, stack: Stack, first: Value, inner: Span, lanes: Lanes, has_rows: bool
+    ) -> None:
+        code, start, whole = self.code, Index.of(inner.start), Lanes(self.code, self.width)
+
+        def by_rows(at: tuple[Index, ...], _: Lanes) -> None:
+            row = self.element(self.b, (*stack, start.plus(at[0]), Index(first, stride=1)), lanes)
+            store(panel, at[0].times(self.width, whole).plus(Index(stride=1)), row, whole)
+
+        def by_columns(at: tuple[Index, ...], some: Lanes) -> None:
+            # Columns past the end repeat the last, and their results are not stored.
+            j = at[2].value(some) + at[0].first(code) * some.width + first
+            j = (j < self.n).select(j, self.n - 1) if self.n % self.width else j
+            part = self.element(self.b, (*stack, start.plus(at[1]), Index(j)), some)
+            place = at[1].times(self.width, some).plus(at[0].times(some.width, some)).plus(at[2])
+            store(panel, place, part, some)
+
+        if has_rows:
+            sweep(code, [inner.count], 1, by_rows, unroll=False)
+        else:
+            group = min(8, self.width)
+            sweep(code, [self.width // group, inner.count, group], group, by_columns)
 
     def _tile(
         self,
-        stack: tuple[Index, ...],
+        target: str,
+        stack: Stack,
         band: list[Index],
         j: Index,
-        inner: tuple[Size, Size],
+        inner: Span,
         lanes: Lanes,
-        put: Callable[..., None],
+        adds: Value | None,
+        panel: str | None = None,
     ) -> None:
-        code, element = self.code, self.kernels.element
-        totals = [Variable(code, self.dtype, lanes.width) for _ in band]
-        for total in totals:
-            total.set(0)
-        for k in map(Index.of, self.workspace.range(inner[0], inner[0] + inner[1])):
-            right = element(self.b, (*stack, k, j), lanes)
-            for i, total in zip(band, totals):
-                left = element(self.a, (*stack, i, k), Lanes(code))
-                assert isinstance(left, Value) and isinstance(right, Value)
-                total.set(left.intrinsic("fmuladd", right, total.get()))
-        for i, total in zip(band, totals):
-            put(i, j, total.get(), lanes)
+        start, whole = Index.of(inner.start), Lanes(self.code, self.width)
+
+        def left(i: Index, k: Index) -> Number:
+            return self.element(self.a, (*stack, i, start.plus(k)), Lanes(self.code))
+
+        def right(k: Index) -> Number:
+            if panel is None:
+                return self.element(self.b, (*stack, start.plus(k), j), lanes)
+            return load(panel, self.dtype, k.times(self.width, whole).plus(Index(stride=1)), whole)
+
+        for i, total in zip(band, tiles.tile(lanes, self.dtype, band, inner.count, left, right)):
+            place = flatten((*stack, i, j), (*self.stack, self.m, self.n), lanes)
+            if adds:
+                old = load(target, self.dtype, place, lanes)
+                assert isinstance(old, Value)
+                total = adds.select(total + old, total)
+            store(target, place, total, lanes)
+
+
+def _digits(number: Value, bases: list[int]) -> list[Value]:
+    digits = []
+    for base in reversed(bases):
+        digits.append(number % base)
+        number /= base
+    return digits[::-1]

@@ -1,7 +1,7 @@
 """Sums, products and extrema. A long one is done in chunks, whose results are then combined."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -29,6 +29,7 @@ from wengert.backends.native.sweeps import (
     is_tiny,
     shared_sweep,
     sweep,
+    vectors,
     width_for,
 )
 from wengert.ir import Op
@@ -36,6 +37,7 @@ from wengert.primitives.reductions import Extremum, Product
 from wengert.primitives.structure import Sum, kept_axes
 
 _FEWEST_ROWS_IN_CHUNK = 32
+_LONGEST_HELD = 16
 
 
 class Reduction:
@@ -47,7 +49,10 @@ class Reduction:
         self.work = kernels.plan.work(op)
 
     def write(self, target: str) -> None:
-        if self.kept and self.kept[-1] == self.x.ndim - 1:
+        n = self.shape[-1] if self.shape else 0
+        if list(self.kept) == [self.x.ndim - 1] and isinstance(n, int) and 0 < n <= _LONGEST_HELD:
+            self._by_short_rows(target, n)
+        elif self.kept and self.kept[-1] == self.x.ndim - 1:
             self._by_rows(target)
         else:
             self._by_lines(target)
@@ -101,6 +106,27 @@ class Reduction:
 
         work = self.work * _size(inner)
         shared_sweep(code, self.kernels.places.shape(y), 1, line, work, unroll=is_tiny(shape))
+
+    def _by_short_rows(self, target: str, n: int) -> None:
+        """The result stays in registers. In memory, each row would wait for the one before."""
+        code, dtype = self.code, self.y.dtype
+        width = 1 if n < 4 else width_for([_LONGEST_HELD, n], dtype)
+        cut = Cut(self.shape[:-1], self.work * n)
+        partial = self.workspace.scratch((cut.chunks, n), dtype) if cut.chunks > 1 else None
+
+        def each_part(visit: Callable[[Register, Index, Lanes], None]) -> None:
+            vectors(code, n, width, lambda j, lanes: visit(totals[j.offset], j, lanes), unroll=True)
+
+        def row(at: tuple[Index, ...], _: Lanes) -> None:
+            each_part(lambda total, j, lanes: self._accumulate(total, dtype, (*at, j), lanes))
+
+        with cut.each(code) as chunk:
+            totals = {j: self._started(dtype, width) for j in range(0, n, width)}
+            cut.sweep(code, chunk, 1, row, unroll=is_tiny(self.shape))
+            own = partial.part(chunk.number).pointer if partial else target
+            each_part(lambda total, j, lanes: store(own, j, total.get(), lanes))
+        if partial:
+            combine_rows(self.workspace, self.name, partial, target)
 
     def _by_rows(self, target: str) -> None:
         """Combine whole rows into the result, so that memory is read in order."""

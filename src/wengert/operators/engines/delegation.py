@@ -38,9 +38,7 @@ def _engine_named(name: str) -> type[Engine]:
     if name in ("jax", "torch"):
         require(name, f"engine={name!r}")
     module, kind = _CLASSES[name]
-    found: type[Engine] = getattr(
-        importlib.import_module(f".{module}", __package__), kind
-    )
+    found: type[Engine] = getattr(importlib.import_module(f".{module}", __package__), kind)
     return found
 
 
