@@ -337,11 +337,12 @@ def test_empty_system():
     assert wg.value_and_grad(total)(2.0) == (2.0, 1.0)
 
 
-def test_norms_of_integers():
+@pytest.mark.parametrize("dtype", [np.int8, np.float32])
+def test_dtypes_of_norms(dtype):
     def norms(A):
         return [linalg.norm(A, order, axis) for order in (None, 1, np.inf) for axis in (None, 0)]
 
-    A = laplacian(2).astype(np.int8)
+    A = laplacian(2).astype(dtype)
     for found, expected in zip(wg.jit(norms, backend="numpy")(A), norms(A), strict=True):
         np.testing.assert_allclose(found, expected, strict=True)
 

@@ -53,6 +53,13 @@ def by_lsmr(k, b):
     return linalg.lsmr(A, b, damp=k[0], atol=1e-15, btol=1e-15, maxiter=99)[0]
 
 
+def by_sums_of_operators(a, b):
+    A = linalg.aslinearoperator(a + 4 * np.eye(3))
+    B = linalg.aslinearoperator(np.tri(3)).T @ A + a[0, 0] * A.H / 9
+    C = linalg.LinearOperator((3, 3), lambda v: B @ v, lambda v: B.T @ v, dtype=float)
+    return linalg.lsmr(C, b, atol=1e-15, btol=1e-15, maxiter=99)[0]
+
+
 def by_substitution(*arrays):
     A, b = tridiagonal(*arrays[:3]), arrays[3]
     upper = sparse.triu(A, format="csr")
@@ -68,6 +75,7 @@ test_rule = rule_test(
         Case("cg without a matrix", by_cg, uniform(1, 2, N + 1), normal(N)),
         Case("lsqr", by_lsqr, *bands(complex)),
         Case("damped lsmr", by_lsmr, uniform(1, 2, N + 1), normal(N)),
+        Case("sums of operators", by_sums_of_operators, uniform(0, 1, 3, 3), normal(3)),
         Case("substitution", by_substitution, *bands()),
     ]
 )

@@ -262,13 +262,20 @@ def _follow(function: Any, ev: Evaluator, /, *args: Any, **kwargs: Any) -> Any:
 
 def _adjoint_of_matrix(self: Any) -> Any:
     """SciPy's method keeps its result in the object, which a traced callback may not do."""
-    return linalg.aslinearoperator(self.A.T.conj())
+    return _of_matrix(self.A.T.conj())
+
+
+def _helpers() -> list[Any]:
+    """From SciPy 1.18, these ask which library an array is from. Run later, they would hide it."""
+    names = ("is_array_api_obj", "is_pydata_sparse_array", "xp_isscalar")
+    in_module = linalg.LinearOperator.matvec.__globals__
+    return [in_module[name] for name in names if name in in_module]
 
 
 # These are plain Python round the user's own functions, and are traced as those are.
 BUILTINS.update(
     (function, partial(_follow, function))
-    for function in (*_methods(linalg.LinearOperator), linalg.aslinearoperator)
+    for function in (*_methods(linalg.LinearOperator), linalg.aslinearoperator, *_helpers())
 )
 _of_matrix: Any = type(linalg.aslinearoperator(np.eye(1)))
 BUILTINS[_of_matrix._adjoint] = partial(_follow, _adjoint_of_matrix)

@@ -90,16 +90,22 @@ def inv(A: Any) -> Any:
     return spsolve(A, eye)
 
 
+_NORMS_ARE_DOUBLE = linalg.norm(sparse.eye_array(1, dtype=int, format="csr"), 1).dtype == float
+
+
 @implements(linalg.norm)
 def norm(x: Any, ord: Any = None, axis: Any = None) -> Any:
     matrix, ord, axis = read(x).summed(), concrete(ord), concrete(axis)
     axes = np.lib.array_utils.normalize_axis_tuple((0, 1) if axis is None else axis, 2)
     if len(matrix.frame.shape) != 2 or (len(axes) == 2 and ord in (2, -2, "nuc")):
         raise Unsupported("it needs singular values, or the array is not a matrix")
+    is_frobenius = len(axes) == 2 and ord in (None, "fro", "f")
+    if _NORMS_ARE_DOUBLE and not is_frobenius and np.can_cast(matrix.dtype, float):  # SciPy 1.18
+        matrix = matrix.astype(np.dtype(float))
     along, sizes = axes[0] if len(axes) == 1 else None, matrix.mapped(np.abs)
     inexact = matrix.astype(np.result_type(matrix.dtype, 1.0))
     summable = sizes.astype(np.zeros(0, sizes.dtype).sum().dtype)
-    if ord in (None, 2) or (along is None and ord in ("fro", "f")):
+    if ord in (None, 2) or is_frobenius:
         return root_of_squares(result(reductions.total(inexact.mapped(squared_magnitude), along)))
     if along is None:
         sums = new_array(reductions.total(summable, axes[{1: 0, np.inf: 1}[abs(ord)]]))
