@@ -138,15 +138,9 @@ def _apply_where(
     return np.where(cond, f1(*arrays), fill_value if f2 is None else f2(*arrays))
 
 
-def _lazywhere(cond: Any, arrays: Any, f: Any, fillvalue: Any = None, f2: Any = None) -> Any:
-    """The same, in older versions."""
-    return _apply_where(cond, tuple(arrays), f, f2, fill_value=fillvalue)
-
-
-if _real := getattr(sys.modules.get("scipy._lib.array_api_extra"), "apply_where", None):
-    interpreted(_real)(_apply_where)
-if _real := getattr(sys.modules.get("scipy._lib._util"), "_lazywhere", None):
-    interpreted(_real)(_lazywhere)
+for _package in ("scipy._lib", "scipy._external"):  # It moved in 1.18.
+    if _real := getattr(sys.modules.get(f"{_package}.array_api_extra"), "apply_where", None):
+        interpreted(_real)(_apply_where)
 
 
 def _for_each(function: Callable[..., Any], *vectors: Any) -> Any:
