@@ -112,3 +112,19 @@ def test_random_views_and_writes(seed):
         assert run(x).item() == pytest.approx(f(point), rel=1e-12)
         assert np.vdot(x.grad.numpy(), direction) == pytest.approx(slope, rel=1e-6)
     assert f(Tensor(point)).item() == pytest.approx(f(point), rel=1e-12)
+
+
+@pytest.mark.parametrize("index", [np.s_[:, 1], np.s_[1:3, ::2], np.s_[:2, :2], np.s_[::-2, 1:3]])
+@pytest.mark.parametrize("shape", [(-1,), (2, 1, 2), (1, 4)])
+def test_a_reshape_with_gaps_is_a_view_where_it_is_in_numpy(index, shape):
+    def slope(x):
+        a = wg.tensor(x, requires_grad=True)
+        b = a.clone()
+        b[index].reshape(shape).mul_(3)
+        b.sum().backward()
+        return a.grad.numpy()
+
+    expected = np.ones((4, 4))
+    expected[index].reshape(shape)[...] = 3
+    for g in slope, wg.jit(slope, backend="numpy"):
+        assert np.array_equal(g(np.ones((4, 4))), expected)

@@ -62,6 +62,20 @@ def _reshape(x: Any, shape: tuple[int, ...]) -> Any:
     return x.reshape(shape)
 
 
+def _is_viewable(x: Any, shape: tuple[int, ...]) -> bool:
+    """Whether a reshape joins only axes that follow one another in memory."""
+    rest = x.size // (abs(math.prod(shape)) or 1)
+    shape = tuple([rest if n < 0 else n for n in shape])
+    cuts = [math.prod(shape[k:]) for k in range(len(shape))]
+    inner, follower = 1, None
+    for n, stride in zip(x.shape[::-1], x.strides[::-1]):
+        if n != 1:
+            if follower is not None and stride != follower and inner not in cuts:
+                return False
+            inner, follower = inner * n, stride * n
+    return True
+
+
 def _tile(x: Any, counts: tuple[int, ...]) -> Any:
     return np.tile(x, counts)
 
@@ -118,7 +132,7 @@ class Shapes(Reductions):
         return self._view(reshaped, _integers(shape))
 
     def reshape(self, *shape: Any) -> Tensor:
-        if self.is_contiguous():
+        if self.is_contiguous() or _is_viewable(self._array(), _integers(shape)):
             return self.view(*shape)
         return apply(_reshape, self, shape=_integers(shape))
 
