@@ -160,3 +160,26 @@ def test_an_optimum_can_be_differentiated():
 def test_the_reaction_diffusion_example():
     ours, *others = reaction_diffusion.main(6)
     assert_allclose(others, [ours] * 2, rtol=1e-3)
+
+
+@pytest.mark.parametrize("xdata", [None, 2.0, np.ones((4, 2))])
+def test_a_constant_model_is_fitted_whatever_its_xdata(xdata):
+    fitted, _ = wg.optimize.curve_fit(lambda _, c: c, xdata, [1.0, 2.0, 4.0, 5.0])
+    assert_allclose(fitted, [3])
+
+
+def test_a_constant_model_omits_missing_points():
+    x, y = [0, np.nan, 2, 3], [1, 9, np.nan, 5]
+    assert_allclose(wg.optimize.curve_fit(lambda _, c: c, x, y, nan_policy="omit")[0], [3])
+
+
+def test_a_constraints_own_gradient_serves_beside_a_sparse_one():
+    constraints = [
+        so.NonlinearConstraint(lambda x: x[1:] * x[:-1], -9, 9),
+        so.NonlinearConstraint(np.sum, 100, 100, jac=np.ones_like),
+        {"type": "ineq", "fun": lambda x: x @ x, "jac": lambda x: 2 * x},
+    ]
+    found = wg.optimize.minimize(
+        lambda x: x @ x, np.ones(200), method="trust-constr", constraints=constraints
+    )
+    assert_allclose(found.x, 0.5, atol=1e-3)

@@ -43,7 +43,7 @@ def curve_fit(f: Function, xdata: Any, ydata: Any, *args: Any, **options: Any) -
     """
     named = _named(so.curve_fit, f, xdata, ydata, *args, **options)
     if named.get("jac") is None and "Dfun" not in named:
-        model = _Model(f, bool(named.get("col_deriv")))
+        model = _Model(f, bool(named.get("col_deriv")), _count(xdata, ydata, named))
         named |= {"f": model, "jac": model.jacobian}
         is_bounded = np.isfinite(np.concatenate(list(map(np.ravel, _limits(named))))).any()
         if named.get("method") == "lm" or (named.get("method") is None and not is_bounded):
@@ -57,10 +57,17 @@ def _limits(named: dict[str, Any]) -> Any:
     return (bounds.lb, bounds.ub) if isinstance(bounds, so.Bounds) else bounds
 
 
+def _count(xdata: Any, ydata: Any, named: dict[str, Any]) -> int:
+    """Of the points that SciPy fits."""
+    if named.get("nan_policy") != "omit":
+        return np.size(ydata)
+    return int(np.sum(~np.isnan(np.vstack([np.reshape(xdata, (-1, len(ydata))), ydata])).any(0)))
+
+
 class _Model:
-    def __init__(self, f: Function, is_transposed: bool) -> None:
+    def __init__(self, f: Function, is_transposed: bool, points: int) -> None:
         self.__wrapped__ = f  # SciPy counts the parameters in its signature.
-        self._is_transposed = is_transposed
+        self._is_transposed, self._points = is_transposed, points
         self._both = Residuals(lambda p, xdata: f(xdata, *p), sparse=False)
 
     @property
@@ -73,5 +80,5 @@ class _Model:
     def jacobian(self, xdata: Any, *parameters: Any) -> Any:
         found = self._both.jacobian(np.array(parameters, float), xdata)
         if len(found) == 1:  # A constant model, which SciPy broadcasts against the data.
-            found = np.repeat(found, np.shape(xdata)[-1], 0)
+            found = np.repeat(found, self._points, 0)
         return found.T if self._is_transposed else found

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 import scipy.optimize as so
+from scipy.sparse import issparse
 
 from wengert.operators.derivatives import hvp, value_and_grad
 from wengert.operators.preparation import jit
@@ -110,6 +111,8 @@ class _Constraint:
             self.made = given | {"fun": both.value, "jac": both.jacobian}
         elif isinstance(given, so.NonlinearConstraint):
             self._fill(copy.copy(given), x)
+        elif isinstance(given, dict) and self._uses_hessians and callable(given.get("jac")):
+            self.made = given | {"jac": _as_matrix(given["jac"])}
 
     def _fill(self, made: Any, x: Any) -> None:
         self.made, vector = made, as_vector(made.fun)
@@ -118,12 +121,24 @@ class _Constraint:
             both = Residuals(vector, is_sparse, as_dense=not self._uses_hessians)
             made.fun, made.jac = both.value, both.jacobian
             self.is_sparse = is_sparse and self._uses_hessians
+        elif callable(made.jac) and self._uses_hessians:
+            made.jac = _as_matrix(made.jac)
         if self._uses_hessians and (made.hess is None or type(made.hess) is so.BFGS):
             made.hess = _WeightedHessian(vector)
 
 
 def _bound(function: Function, args: Any) -> Function:
     return lambda x: function(x, *args)
+
+
+def _as_matrix(jacobian: Function) -> Function:
+    """SciPy takes a gradient for a single row only while no constraint is sparse."""
+
+    def matrix(*args: Any) -> Any:
+        found = jacobian(*args)
+        return found if issparse(found) else np.atleast_2d(found)
+
+    return matrix
 
 
 class _WeightedHessian:
