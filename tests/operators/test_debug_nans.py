@@ -99,3 +99,9 @@ def test_tensors():
         root = x.sqrt()
         with pytest.raises(FloatingPointError, match=r"derivative(.|\n)*root = "):
             (root**2).sum().backward()
+
+
+def test_a_derivative_that_does_not_exist_is_not_blamed_on_an_argument():
+    slope = wg.grad(lambda t: np.linalg.eigh(np.eye(2) + t * np.ones((2, 2)))[1][0, 0])
+    with wg.debug_nans(), pytest.raises(FloatingPointError, match="derivative is not defined"):
+        slope(0.0)

@@ -130,12 +130,19 @@ def _moved(op: Op, operands: list[_Value], y: Any) -> Any:
     return inherited
 
 
+def _is_literal_nan(x: Atom) -> bool:
+    """Rules choose one where no derivative exists."""
+    return isinstance(x, Const) and bool(np.isnan(x.value).all())
+
+
 def _account(op: Op, operands: list[_Value], entry: tuple[Any, ...] | None) -> str:
     arrays = [np.asarray(x.array) for x in operands]
     name = op.primitive.name
     if entry is not None:
         arrays = [x[entry] if x.ndim else x for x in arrays]
         name += f"({', '.join(map(str, arrays))})"
+    if op.primitive is el.select and any(map(_is_literal_nan, op.operands)):
+        return "a NaN was first made where this line or its derivative is not defined"
     if any(x.dtype.kind in "fc" and np.isnan(x).any() for x in arrays):
         return f"a NaN from an argument or a constant reaches the result, first through {name}"
     return f"a NaN was first made by {name}, in computing this line or its derivative"
