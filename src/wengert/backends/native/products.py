@@ -74,7 +74,7 @@ class _Product:
         with shared(code, k, length) as chunk:
             own = partial.part(chunk.number).pointer
             with code.counting(chunk.length, _LONGEST_PASS) as done:
-                count = Span.of(done, _LONGEST_PASS, chunk.length).count
+                count = Span.of(done, _LONGEST_PASS, chunk.length).length
                 self._all_columns(own, stack, Span(0, m), Span(done + chunk.start, count), done > 0)
         combine_rows(self.workspace, "add", partial, target)
 
@@ -135,10 +135,10 @@ class _Product:
             store(panel, place, part, some)
 
         if has_rows:
-            sweep(code, [inner.count], 1, by_rows, unroll=False)
+            sweep(code, [inner.length], 1, by_rows, unroll=False)
         else:
             group = min(8, self.width)
-            sweep(code, [self.width // group, inner.count, group], group, by_columns)
+            sweep(code, [self.width // group, inner.length, group], group, by_columns)
 
     def _tile(
         self,
@@ -161,7 +161,7 @@ class _Product:
                 return self.element(self.b, (*stack, start.plus(k), j), lanes)
             return load(panel, self.dtype, k.times(self.width, whole).plus(Index(stride=1)), whole)
 
-        for i, total in zip(band, tiles.tile(lanes, self.dtype, band, inner.count, left, right)):
+        for i, total in zip(band, tiles.tile(lanes, self.dtype, band, inner.length, left, right)):
             place = flatten((*stack, i, j), (*self.stack, self.m, self.n), lanes)
             if adds:
                 old = load(target, self.dtype, place, lanes)

@@ -23,7 +23,7 @@ def widest(result: ArrayType) -> int:
 
 class Span(NamedTuple):
     start: Size
-    count: Size
+    length: Size
 
     @staticmethod
     def of(start: Value, most: int, n: Size) -> "Span":
@@ -39,10 +39,10 @@ def bands(code: Function, rows: Span, m: int, visit: Callable[[list[Index]], Non
 
     height = 4 if m <= 64 and m % 4 == 0 and m % HEIGHT else HEIGHT
     if m >= height:
-        with code.counting(rows.count - (height - 1), height) as i:
+        with code.counting(rows.length - (height - 1), height) as i:
             band(i + rows.start, height)
     if rest := m % height:
-        with code.when(code.integer(rows.start + rows.count).equals(m)):
+        with code.when(code.integer(rows.start + rows.length).equals(m)):
             band(m - rest, rest)
 
 
