@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from scipy import optimize
+from scipy import optimize, sparse
 from scipy.integrate import ODEintWarning, odeint, solve_ivp
 from scipy.linalg import expm
 
@@ -276,3 +276,20 @@ def test_restarts_in_a_loop_prepared_and_mapped():
     assert "kept as a loop" in wg.explain(prepared)
     np.testing.assert_allclose([prepared(x) for x in k], expected, rtol=1e-7)
     np.testing.assert_allclose(wg.vmap(wg.grad(f))(k), expected, rtol=1e-7)
+
+
+@pytest.mark.parametrize("format", ["dia", "csc", None])
+def test_a_stiff_solve_takes_a_sparse_jacobian(format):
+    L, y0 = sparse.diags_array([1, -2.0, 1], offsets=[-1, 0, 1], shape=(4, 4)), np.arange(4.0)
+
+    def last(k):
+        def rate(t, y):
+            return k * (L @ y)
+
+        own = wg.jacobian(rate, 1, sparse=True)
+        jac = (lambda t, y: (k * L).asformat(format)) if format else own
+        return solve_ivp(rate, (0, 1), y0, "Radau", jac=jac).y[0, -1]
+
+    value, found = wg.value_and_grad(last)(0.7)
+    assert value == pytest.approx(last(0.7), rel=1e-12)
+    assert found == pytest.approx((L @ expm(0.7 * L.toarray()) @ y0)[0], rel=1e-6)

@@ -21,6 +21,7 @@ from wengert.capture.outcomes import HANDLE
 from wengert.errors import Location, TraceError
 from wengert.ir import ArrayType, Atom, Bailout, Effect, as_extent, current, emit
 from wengert.library.operands import atom
+from wengert.library.sparse.objects import is_sparse, read
 from wengert.library.tracer import Unsupported
 from wengert.library.values import Scalar, concrete, new_array, new_scalar
 from wengert.primitives import elementwise as el
@@ -121,6 +122,30 @@ class Call:
 
     def optional_callback(self, name: str, *arguments: Argument) -> Callback | None:
         return self.callback(name, *arguments) if self.has_function(name) else None
+
+    def matrix_callback(self, name: str, *arguments: Argument) -> bool:
+        """Whether there is one. It gives a Jacobian or a Hessian, which may be sparse."""
+        if not self.has_function(name):
+            return False
+        function, frames = self[name], []
+
+        def entries(*given: Any) -> Any:
+            found = self.ev.call(function, [*given, *self.extra], self.keywords)
+            if not is_sparse(found):
+                return found
+            frames.append((matrix := read(found)).frame)
+            return new_array(matrix.data)
+
+        def assembling(compiled: Callable[..., Any]) -> Callable[..., Any]:
+            return (lambda *given: frames[-1].real(compiled(*given))) if frames else compiled
+
+        try:
+            self.replace(name, [trace(self.ev, entries, arguments)], assembling)
+        except Unsupported as error:
+            raise Unsupported(
+                f"{error}; that is {name}, which the derivative can do without"
+            ) from None
+        return True
 
     def replace(
         self, name: str, callbacks: Sequence[Callback], make: Callable[..., Any] = lambda f: f

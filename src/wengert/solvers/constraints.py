@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from wengert.capture import objects
+from wengert.capture import kinds, objects
 from wengert.ir import Atom
 from wengert.library.held import held
 from wengert.library.operands import atom
@@ -23,7 +23,8 @@ _TOUCHING = 1e-6  # Of the solution's size: SLSQP lands on what binds, to about 
 def traced_constraints(call: Call, unknown: Argument) -> list[Constraint]:
     """From the dictionaries that `minimize` was given. SciPy will get compiled ones."""
     ev, given = call.ev, call["constraints"]
-    entries = [given] if isinstance(given, dict) else objects.as_list(ev, given)
+    is_several = issubclass(kinds.type_of(given), list | tuple)
+    entries = objects.as_list(ev, given) if is_several else [given]
     if not all(isinstance(entry, dict) for entry in entries):
         raise Unsupported("constraints must be given as dictionaries")
     found: list[Constraint] = []

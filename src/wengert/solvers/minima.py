@@ -121,7 +121,7 @@ def _minimize(call: Call) -> Any:
     unknown = unknown_of(call)
     f = call.callback("fun", unknown, has_parts=call["jac"] is True)
     jac = call.optional_callback("jac", unknown) or call["jac"] is True
-    hess = call.optional_callback("hess", unknown)
+    hess = call.matrix_callback("hess", unknown)
     hessp = call.optional_callback("hessp", unknown, unknown)
     n, bounds = size_of(unknown.type.shape), _bounds(call, are_pairs=True)
     constraints = traced_constraints(call, unknown) if is_constrained else []
@@ -184,7 +184,7 @@ def _least_squares(call: Call) -> Any:
     if (keywords := call.given.pop("kwargs", None)) is not None:
         call.keywords = dict(ev.heap.contents(keywords))
     f = call.callback("fun", unknown)
-    call.optional_callback("jac", unknown)
+    call.matrix_callback("jac", unknown)
     if call["jac"] == "cs" or call["jac_sparsity"] is not None:
         raise Unsupported("complex steps and sparse Jacobians are not supported")
     cost, (n, m) = _cost(call, f.emit), (size_of(t.shape) for t in (unknown.type, f.type))

@@ -130,7 +130,7 @@ def _solve_ivp(call: Call) -> Any:
     y0 = el.convert(y0, complex if y0.is_complex else DOUBLE)
     (n,), state = y0.shape, Argument(y0.type)
     f = _right_hand_side(call, state)
-    call.optional_callback("jac", _TIME, state)
+    call.matrix_callback("jac", _TIME, state)
     events = _events(call, state)
     controls = [call.number(*x) for x in (("rtol", 1e-3), ("max_step", np.inf), ("atol", 1e-6))]
     exact = Trajectory(call, f.emit, t0, y0, method, controls)
