@@ -41,6 +41,7 @@ class Exporter(Generated):
         self.heap, self.lend, self.guards_layouts = heap, lend, guards_layouts
         self.atoms: list[Atom] = []
         self.arrays: list[tuple[Array, str]] = []
+        self.containers: list[str] = []  # The variables of those that are lent as copies.
         self.has_objects = False  # Something was exported whose identity or state matters.
         self.has_foreign = False
         self.foreign: list[Outside] = []  # Those of them that are from outside.
@@ -121,7 +122,8 @@ class Exporter(Generated):
             make, parts = family.exported(value)
             return self._named(value, f"{self.constant(make)}(*{self.expression(parts)})")
         if self.lend and type(value) in kinds.CONTAINERS:
-            return self._rebuilt(value, aliased)
+            self.containers.append(name := self._rebuilt(value, aliased))
+            return name
         if record := self.heap.outside.get(id(value)):
             is_foreign = not kinds.is_transparent(type(value)) or kinds.is_numerical(type(value))
             self.has_foreign |= is_foreign

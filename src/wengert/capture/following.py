@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import re
 import types
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -15,6 +15,7 @@ from wengert.capture.iteration import Iteration
 from wengert.capture.lazy import is_harmless
 from wengert.capture.opaque import Nature
 from wengert.capture.regions import Restart
+from wengert.capture.slots import same_contents, snapshot
 from wengert.errors import TraceError
 from wengert.ir import current
 from wengert.library import registry
@@ -30,7 +31,8 @@ IMPURE_NAMES = re.compile(
     r"|genfromtxt|fromfile|tofile|memmap|^set(?!diff|xor)|\.io\."
 )
 _SEARCHES = re.compile(
-    r"scipy\.(optimize\.(?!.*(rosen|Bounds|Constraint|Result))|sparse\.linalg\._(isolve|eigen))"
+    r"scipy\.(optimize\.(?!.*(rosen|Bounds|Constraint|Result))|sparse\.linalg\._(isolve|eigen|funm)"
+    r"|integrate\._(cubature|tanhsinh)|differentiate)"
 )
 PURE_METHODS = ("__call__", "dot", "toarray", "copy")
 _CALLBACKS = (types.FunctionType, types.MethodType, functools.partial)
@@ -104,7 +106,7 @@ def _is_worth_following_in_scipy(ev: Evaluator, function: Any, given: Sequence[A
         return False
     if ev.is_any_active(given):
         return True
-    # A helper may take options out of a dict. A real call would change only a copy.
+    # A helper may take options out of a dict. A real call that does so is traced again each time.
     if ev.library_call is not None and any(type(x) is dict for x in given):
         return True
     # What SciPy makes for its own use, such as a helper object or the module of its arrays, would
@@ -128,7 +130,8 @@ def _try_interpreting(
     location, label, is_outermost = current.location, opaque.label_of(function), not ev.library_call
     if is_outermost and (location, label) in ev.journal.unfollowed:
         return _Failure("its Python cannot be followed")
-    leaves = list(ev.leaves((*args, *kwargs.values())))
+    leaves = list(ev.leaves(given := (*args, *kwargs.values())))
+    containers = [(x, snapshot(x)) for x in _containers_in(ev, given)]
     contents = {x.storage: x.storage.value for x in leaves if isinstance(x, Array)}
     scope, position, users_calls = current.scope, len(current.scope.ops), ev.users_calls
     try:
@@ -141,12 +144,28 @@ def _try_interpreting(
         failure = _Failure(f"its Python cannot be followed: {problem}")
     for storage, value in contents.items():
         storage.value = value
-    is_method = "." in getattr(function, "__qualname__", "") and ev.holds_own_objects(args[:1])
-    has_effects = is_method or ev.users_calls > users_calls or not is_harmless(scope.ops[position:])
+    has_changed = not all(same_contents(*pair) for pair in containers)
+    has_objects = ev.holds_own_objects([x for x in leaves if not isinstance(x, _CALLBACKS)])
+    has_effects = has_changed or has_objects or ev.users_calls > users_calls
+    has_effects = has_effects or not is_harmless(scope.ops[position:])
     if has_effects and is_outermost and not (ev.has_escaped or ev.journal.has_effects_at(location)):
         ev.journal.unfollowed.add((location, label))
         raise Restart
+    if has_changed:
+        raise opaque.refusal_for(label, f"it changes an argument, and then {failure.reason}")
     return failure
+
+
+def _containers_in(ev: Evaluator, things: Sequence[Any], depth: int = 4) -> Iterator[Any]:
+    """Those that these are or hold, with the attributes of objects that the function made."""
+    for x in things if depth else ():
+        if type(x) in kinds.CONTAINERS and id(x) not in ev.heap.frozen:
+            yield (contents := ev.heap.contents(x))
+            yield from _containers_in(ev, snapshot(contents), depth - 1)
+        elif isinstance(x, tuple):
+            yield from _containers_in(ev, x, depth - 1)
+        elif type(x).__dictoffset__ and not ev.is_old(x) and ev.holds_own_objects(x):
+            yield from _containers_in(ev, [vars(x)], depth)
 
 
 def _interpret(

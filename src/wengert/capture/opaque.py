@@ -28,6 +28,7 @@ from wengert.capture.journal import Place, current_journal
 from wengert.capture.outcomes import HANDLE, Outcome, Shape, arrays_in, describe
 from wengert.capture.quiet import quietly
 from wengert.capture.regions import CannotStage, Deferred
+from wengert.capture.slots import same_contents, snapshot
 from wengert.errors import TraceError
 from wengert.ir import Atom, Bailout, Const, Effect, current, emit
 from wengert.library.operands import fixed
@@ -73,15 +74,17 @@ class _Call:
         return self.nature not in (Nature.PURE, Nature.TEXT)
 
     def perform(self, values: Sequence[Any], on_copy: bool = False) -> Outcome:
-        function, args, kwargs, arrays = self.arguments(values, current_journal().objects)
+        objects = current_journal().objects
+        function, args, kwargs, arrays, containers = self.arguments(values, objects)
         if on_copy:
             args = (copy.deepcopy(args[0]), *args[1:])
         before = [array.tobytes() for array in arrays] if self.nature is not Nature.REPORT else []
+        contents = list(map(snapshot, containers))
         references = list(map(sys.getrefcount, arrays))
         try:
             held = [function(*args, **kwargs)]
         except Exception as error:
-            return Outcome(None, error)
+            return Outcome(None, error, rearranged=_has_changed(containers, contents))
         gained = [now - then for now, then in zip(map(sys.getrefcount, arrays), references)]
         borrowed = self.nature in (Nature.QUERY, Nature.UNKNOWN) and not _is_unshared(held)
         value = None if self.discards else held[0]
@@ -95,9 +98,8 @@ class _Call:
             retained = []
         if borrowed and kinds.is_numeric_array(value):
             value = np.array(value, subok=True)  # The journal keeps what it held at this moment.
-        return Outcome(
-            value, None, written, tuple(shared), borrowed and bool(results), tuple(retained)
-        )
+        borrowed, rearranged = borrowed and bool(results), _has_changed(containers, contents)
+        return Outcome(value, None, written, tuple(shared), borrowed, tuple(retained), rearranged)
 
     def once(self, values: Sequence[Any]) -> Outcome:
         only_looks = self.nature is Nature.QUERY
@@ -119,6 +121,10 @@ class _Call:
             assert self.mismatch is not None
             raise Bailout(self.mismatch)
         return [*leaves, np.zeros((), HANDLE.dtype)]
+
+
+def _has_changed(containers: Sequence[Any], contents: list[list[Any]]) -> bool:
+    return not all(map(same_contents, containers, contents))
 
 
 def _references(held: list[Any]) -> int:
@@ -216,9 +222,17 @@ def emit_call(
     if escapes and not _must_replay(evaluator, site, nature):
         only_looks = nature in (Nature.REPORT, Nature.TEXT)
         return escape.call(evaluator, function, args, kwargs, None if only_looks else refusal)
-    arguments = exporter.finish(f"{', '.join(parts)}, {{{keywords}}}, ({arrays})")
+    containers = ", ".join(exporter.containers)
+    arguments = exporter.finish(f"{', '.join(parts)}, {{{keywords}}}, ({arrays}), [{containers}]")
     runner = _Call(arguments, nature, discards and nature is Nature.UNKNOWN and not arrays, site)
     outcome, is_guess = _example(evaluator, runner, exporter.atoms, label)
+    if outcome.rearranged:
+        escape.require(evaluator)
+        if runner.nature is Nature.QUERY:
+            evaluator.journal.forget_next()
+        elif runner.is_ordered:
+            raise _repetition_refusal(label)
+        return escape.call(evaluator, function, args, kwargs, refusal)
     if outcome.shared and not all(map(kinds.is_numeric_array, arrays_in(outcome.value))):
         evaluator.has_foreign_views = True
     if outcome.retained:
@@ -261,7 +275,7 @@ def _escapes(
     """Whether copies of the arguments will not do, because the call may change or call them."""
     if nature in (Nature.REPORT, Nature.TEXT):
         return exporter.has_objects and any(evaluator.heap.written())
-    has_containers = any(isinstance(x, kinds.CONTAINERS) for x in args)
+    has_containers = _holds_containers(args)
     if nature is Nature.DRAW:
         is_no_array = has_containers or any(map(evaluator.is_foreign, args[1:]))
         return is_no_array and function.__name__ == "shuffle"
@@ -274,6 +288,22 @@ def _escapes(
     owner = kinds.type_of(args[0]) if isinstance(function, Method) else function
     is_unfamiliar = not (evaluator.is_vouched or _is_familiar(owner))  # It may point to anything.
     return nature is Nature.UNKNOWN and (has_containers or evaluator.has_escaped or is_unfamiliar)
+
+
+def _holds_containers(things: Sequence[Any]) -> bool:
+    return any(
+        isinstance(x, kinds.CONTAINERS) or (type(x) is tuple and _holds_containers(x))
+        for x in things
+    )
+
+
+def _repetition_refusal(label: str) -> TraceError:
+    return TraceError(
+        f"cannot follow {label}",
+        current.location,
+        cause="it changes a list, a dict or a set that it is given, and cannot be called again",
+        fix="call it outside the function",
+    )
 
 
 def _must_replay(evaluator: Evaluator, site: Place, nature: Nature) -> bool:
@@ -378,8 +408,9 @@ def _emit(
     remembers = runner.nature in (Nature.QUERY, Nature.UNKNOWN)
     if remembers:
         operands.append(evaluator.world_token())
-    # The shape of a result may depend on values, and be used even where its contents are not.
-    is_checked = any(t.shape for t in types) and not isinstance(function, np.ufunc)
+    # Values may decide a result's shape, or a change to a list, even if the result is not used.
+    may_vary = any(t.shape for t in types) or exporter.containers
+    is_checked = may_vary and not isinstance(function, np.ufunc)
     effect = (
         Effect.WORLD
         if runner.is_ordered

@@ -25,6 +25,7 @@ class Outcome(NamedTuple):
     shared: tuple[int, ...] = ()  # Arguments that the value is a view of.
     borrowed: bool = False  # Something else holds the array that was returned.
     retained: tuple[int, ...] = ()  # Arguments that some object still holds.
+    rearranged: bool = False  # It changed a list, a dict or a set that it was given.
 
 
 class Shape(NamedTuple):
