@@ -151,6 +151,12 @@ def test_refusals(f, message):
         wg.grad(f)(0.5)
 
 
+@pytest.mark.skipif(not hasattr(integrate, "cubature"), reason="SciPy before 1.15")
+def test_a_mesh_that_adapts_to_the_value_alone_is_refused():
+    with pytest.raises(wg.TraceError, match="cubature"):
+        wg.grad(lambda a: integrate.cubature(np.exp, [0.0], [a]).estimate[0])(2.0)
+
+
 def test_a_warning_and_the_longer_report_of_a_failure():
     def f(k, **options):
         return integrate.quad(lambda x: np.sin(k * x), 0, 1, limit=2, **options)

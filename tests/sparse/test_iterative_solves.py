@@ -116,6 +116,20 @@ def test_a_solve_that_takes_no_step_has_a_derivative():
     assert_close(gradients(lambda A, b: linalg.gmres(A, b, start)[0]), exact(K, ONES), 1e-9)
 
 
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+def test_a_fit_that_stops_early_for_a_zero_right_side_has_no_derivative():
+    for solve in (linalg.lsqr, linalg.lsmr):
+        found = gradients(lambda A, b: solve(A[1:], b, x0=ONES)[0], b=np.zeros(N - 1))  # noqa: B023
+        assert np.isnan(found[1]).all()
+
+
+@pytest.mark.skipif(not hasattr(linalg, "funm_multiply_krylov"), reason="SciPy before 1.17")
+def test_the_steps_of_a_krylov_approximation_are_refused():
+    """At `b = 0` they are skipped, and `b` itself is returned."""
+    with pytest.raises(wg.TraceError, match="funm_multiply_krylov"):
+        gradients(lambda A, b: linalg.funm_multiply_krylov(np.square, A, b), b=0 * ONES)
+
+
 def test_a_solve_that_gives_up_has_no_derivative():
     def smoothed(b):
         x, info = linalg.cg(stiffness(K), b, maxiter=2)

@@ -20,7 +20,7 @@ from wengert.solvers import refinement
 from wengert.solvers.calls import Call, solver, with_value
 from wengert.solvers.implicit import in_place_of
 from wengert.solvers.inverses import Inverse, Solved, System, converged
-from wengert.solvers.linear_operators import LinearMap, Operand
+from wengert.solvers.linear_operators import LinearMap, Operand, length
 
 
 @dataclass(frozen=True, eq=False)
@@ -92,6 +92,8 @@ def _fit(call: Call) -> Any:
     right = b - times(start) if given[1:] else b
     right = Concatenate(0)(right, full((n,), 0, dtype)) if is_damped else right
     ok = (atom(stop) < 6) & el.not_equal(atom(stop), 3)  # The others are limits that were reached.
+    if given[1:]:  # The tests for stopping divide by |b|. If that is 0, they cut the work short.
+        ok &= (length(b) > 0) | el.equal(length(start), 0)
     step = el.convert(value, dtype) - el.stop_gradient(start)
     system = LeastSquares(map, None, refinement.Method("lsmr"))
     exact = start + converged(Solved(system)(step, right, Const(0.0), *params), ok, [start])
