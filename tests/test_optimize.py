@@ -157,6 +157,37 @@ def test_an_optimum_can_be_differentiated():
     assert wg.grad(best)(2.0) == pytest.approx(0.5)
 
 
+T = np.linspace(0, 1, 5)
+LINE = {"type": "eq", "fun": lambda x, a: x[0] + x[1] - a * a}
+
+
+@pytest.mark.parametrize(
+    "square",
+    [
+        lambda a: wg.optimize.root(lambda x: np.sqrt(x) - a, [a]).x[0],
+        lambda a: wg.optimize.least_squares(lambda x, a: T * (x - a * a), [1.0], args=(a,)).x[0],
+        lambda a: wg.optimize.least_squares(lambda x: x - a * a, [1.0], jac_sparsity=[[1]]).x[0],
+        lambda a: wg.optimize.curve_fit(lambda t, k, c: k * t + c, T, a * a * T + 1)[0][0],
+        lambda a: wg.optimize.minimize(
+            lambda x: x @ x, [1.0, 1.0], constraints=LINE | {"args": (a,)}
+        ).x.sum(),
+    ],
+    ids=["root", "least_squares", "sparse least_squares", "curve_fit", "constraint"],
+)
+def test_each_solution_can_be_differentiated(square):
+    assert wg.value_and_grad(square)(1.5) == pytest.approx((2.25, 3))
+
+
+def test_a_sparse_root_has_the_derivatives_of_a_root_wherever_the_search_starts():
+    def cube_root(a, start=1.0, **options):
+        found = wg.optimize.root(lambda x: x**3 - a, np.full(1001, start), options=options)
+        assert found.method == "newton"
+        return found.x[0]
+
+    assert wg.hessian(cube_root)(1.0) == pytest.approx(-2 / 9)
+    assert np.isnan(wg.grad(cube_root)(1.0, 3.0, maxfev=2))
+
+
 def test_the_reaction_diffusion_example():
     ours, *others = reaction_diffusion.main(6)
     assert_allclose(others, [ours] * 2, rtol=1e-3)

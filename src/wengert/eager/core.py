@@ -12,10 +12,10 @@ from wengert.eager import programs
 from wengert.eager.graph import Node, Vertex, check_new_nans, gradients, origin
 from wengert.eager.lifting import lift
 from wengert.eager.memory import Memory, Step, replaced, viewed
-from wengert.eager.modes import State, derivative_depth, state
+from wengert.eager.modes import State, state
 from wengert.eager.programs import ACTIVE, STABLE
 from wengert.locks import brief_lock
-from wengert.operators.at_a_point import stop_gradient
+from wengert.operators.at_a_point import derivative_depth, stop_gradient
 
 if TYPE_CHECKING:
     from wengert.eager.tensor import Tensor

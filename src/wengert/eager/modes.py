@@ -10,6 +10,7 @@ from typing import Any, TypeVar, cast
 
 from wengert.capture.builtins import handles
 from wengert.capture.evaluator import Evaluator
+from wengert.operators.at_a_point import derivative_depth
 
 Decorated = TypeVar("Decorated", bound=Callable[..., Any])
 
@@ -42,14 +43,6 @@ def _state(ev: Evaluator) -> Any:
         return real
     prologue = ev.heap.prologue
     return ev.heap.adopt(real, prologue.read(f"{prologue.constant(state)}()", "the grad mode"))
-
-
-def derivative_depth() -> int:
-    """How many operators such as `grad` are differentiating the code that is running."""
-    return 0
-
-
-handles(derivative_depth)(lambda ev: len(ev.uses))
 
 
 def is_grad_enabled() -> bool:

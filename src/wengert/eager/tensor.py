@@ -12,8 +12,8 @@ from wengert.eager.core import Core, new_tensor
 from wengert.eager.dispatch import Dispatch
 from wengert.eager.graph import Vertex
 from wengert.eager.memory import Memory, Snapshot
-from wengert.eager.modes import derivative_depth, state
-from wengert.operators.at_a_point import stop_gradient
+from wengert.eager.modes import state
+from wengert.operators.at_a_point import derivative_depth, stop_gradient
 
 
 def numeric_array(data: Any, dtype: DTypeLike | None = None) -> Any:

@@ -240,3 +240,11 @@ def _stop_gradient(ev: Evaluator, x: Any) -> Any:
         )
 
     return trees.map_leaves(ev, stopped, x)
+
+
+def derivative_depth() -> int:
+    """How many operators such as `grad` are differentiating the code that is running."""
+    return 0
+
+
+handles(derivative_depth)(lambda ev: len(ev.uses))

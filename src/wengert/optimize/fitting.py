@@ -8,6 +8,8 @@ from typing import Any
 import numpy as np
 import scipy.optimize as so
 
+from wengert.capture.builtins import handles
+from wengert.operators.at_a_point import derivative_depth
 from wengert.optimize.models import Function, Residuals, start
 
 _MOST_EVALUATIONS = 10_000  # MINPACK allows fewer with a Jacobian than it does without one.
@@ -22,6 +24,9 @@ def _named(function: Function, /, *args: Any, **kwargs: Any) -> dict[str, Any]:
     return named | named.pop(rest[0], {}) if rest else named
 
 
+handles(_named)(lambda ev, *args, **kwargs: ev.heap.born(_named(*args, **kwargs)))
+
+
 def least_squares(fun: Function, x0: Any, *args: Any, **options: Any) -> Any:
     """`scipy.optimize.least_squares`, with the Jacobian filled in, and sparse if that pays."""
     named = _named(so.least_squares, fun, x0, *args, **options)
@@ -31,7 +36,8 @@ def least_squares(fun: Function, x0: Any, *args: Any, **options: Any) -> Any:
         if sparse is None:
             extra = named.get("args", ()), named.get("kwargs") or {}
             sparse = Residuals.are_sparse(fun, start(x0), *extra[0], **extra[1])
-        both = Residuals(fun, sparse, as_dense=is_exact)
+        # The rule that differentiates a fit takes a dense Jacobian.
+        both = Residuals(fun, sparse, as_dense=is_exact or derivative_depth() > 0)
         named |= {"fun": both.value, "jac": both.jacobian}
     return so.least_squares(**named)
 

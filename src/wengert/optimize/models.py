@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from wengert.capture.builtins import handles
 from wengert.errors import TraceError
 from wengert.operators.derivatives import (
     hessian,
@@ -20,6 +21,13 @@ Function = Callable[..., Any]
 
 _FEWEST_SPARSE = 200  # Unknowns. Below this, dense linear algebra is quicker whatever the pattern.
 _DENSEST_SPARSE = 0.1
+
+
+def _is_traced() -> bool:
+    return False
+
+
+handles(_is_traced)(lambda ev: True)
 
 
 def as_arguments(args: Any) -> tuple[Any, ...]:
@@ -81,12 +89,13 @@ class Residuals:
 
     def value(self, x: Any, *args: Any, **kwargs: Any) -> Any:
         y, jacobian = self._both(x, *args, **kwargs)
-        self._waiting = np.array(x), jacobian
+        if not _is_traced():  # A solver's callback may not keep arrays. What is unused is dropped.
+            self._waiting = np.array(x), jacobian
         return y
 
     def jacobian(self, x: Any, *args: Any, **kwargs: Any) -> Any:
-        if self._waiting is None or not np.array_equal(x, self._waiting[0]):
-            self.value(x, *args, **kwargs)
-        assert self._waiting is not None
-        found = self._waiting[1]
+        if self._waiting is not None and np.array_equal(x, self._waiting[0]):
+            found = self._waiting[1]
+        else:
+            found = self._both(x, *args, **kwargs)[1]
         return found.toarray() if self._densifies else found.copy()  # SciPy may scale it in place.

@@ -6,9 +6,14 @@ from typing import Any
 
 import scipy.optimize as so
 from scipy.linalg import norm
-from scipy.sparse.linalg import splu
+from scipy.sparse.linalg import splu, spsolve
 
+from wengert.capture.builtins import handles
+from wengert.library.operands import atom
+from wengert.library.values import new_array
+from wengert.operators.at_a_point import derivative_depth, stop_gradient
 from wengert.optimize.models import Function, Residuals, as_arguments, start
+from wengert.solvers.implicit import in_place_of
 
 _MOST_DENSE = 1000  # Unknowns. MINPACK's methods take n² memory and n³ time.
 _SHORTEST_STEP = 2.0**-20
@@ -83,6 +88,28 @@ def _newton(
             status = 4
         if callback is not None:
             callback(x, y)
+    if derivative_depth():
+        x, y = _as_root(both, x, y, args, status == 1)
     found = {"x": x, "fun": y, "nfev": calls, "njev": solves, "method": "newton"}
     outcome = {"success": status == 1, "status": status, "message": _MESSAGES[status]}
     return so.OptimizeResult(**found, **outcome)
+
+
+def _as_root(both: Residuals, x: Any, y: Any, args: Any, converged: bool) -> tuple[Any, Any]:
+    """`x` and `y` with the derivatives of a root, and not of the search for it.
+
+    `k` Newton steps from the root itself give those of every order below `2**k`. Two orders are
+    spare, for the rule of a solver that has this one in its callback.
+    """
+    near = stop_gradient(x)
+    for _ in range((derivative_depth() + 2).bit_length()):
+        near = near - spsolve(both.jacobian(near, *args).tocsc(), both.value(near, *args))
+    return _moving_as(x, near, converged), _moving_as(y, both.value(near, *args), converged)
+
+
+def _moving_as(value: Any, exact: Any, ok: Any) -> Any:
+    """The value, with the derivative of `exact` if `ok`, and else NaN."""
+    return value
+
+
+handles(_moving_as)(lambda ev, *args: new_array(in_place_of(*map(atom, args))))
