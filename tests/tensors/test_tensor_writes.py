@@ -1,5 +1,6 @@
 """Writes and views: they alias as NumPy's do, and never spoil a gradient."""
 
+import copy
 import random
 
 import numpy as np
@@ -128,3 +129,32 @@ def test_a_reshape_with_gaps_is_a_view_where_it_is_in_numpy(index, shape):
     expected[index].reshape(shape)[...] = 3
     for g in slope, wg.jit(slope, backend="numpy"):
         assert np.array_equal(g(np.ones((4, 4))), expected)
+
+
+def test_random_values_are_written_in_place():
+    weight = wg.tensor(np.zeros((2, 3), np.float32), requires_grad=True)
+    draws = copy.deepcopy(wg.manual_seed(3))
+    weight.data.normal_(1, 2)
+    wg.jit(lambda: weight.data[0].uniform_(-4, to=5))()
+    expected = draws.normal(1, 2, (2, 3))
+    expected[0] = draws.uniform(-4, 5, 3)
+    assert np.array_equal(weight.detach().numpy(), expected.astype(np.float32))
+    assert (
+        wg.tensor(0.0).uniform_(generator=np.random.default_rng(0)).item()
+        == np.random.default_rng(0).random()
+    )
+    with pytest.raises(RuntimeError, match="leaf"):
+        weight.normal_()
+    with pytest.raises(TypeError, match="floats"):
+        wg.tensor([1]).uniform_()
+    with pytest.raises(ValueError, match="negative"):
+        weight.data.normal_(std=-1)
+
+
+def test_the_parts_of_complex_random_values_share_the_variance():
+    z = (
+        wg.tensor(np.zeros(10_000, complex))
+        .normal_(0, 2, generator=np.random.default_rng(0))
+        .numpy()
+    )
+    assert (z.real.var(), z.imag.var()) == pytest.approx((2, 2), rel=0.05)

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, cast
 import numpy as np
 from scipy import sparse, special
 
+from wengert.eager import randomness
 from wengert.eager.core import Core, apply, apply_constant
 from wengert.eager.values import Values
 
@@ -17,6 +18,7 @@ if TYPE_CHECKING:
 
 Function = Callable[..., Any]
 Operator = Callable[[Any, Any], "Tensor"]
+Generator = np.random.Generator | None
 _NUMBERS = (float, int, complex)
 _LARGEST_FIXED_POWER = 16
 
@@ -253,6 +255,16 @@ class Arithmetic(Values):
 
     def zero_(self) -> Tensor:
         return self.copy_(0)
+
+    def uniform_(
+        self, from_: float = 0.0, to: float = 1.0, *, generator: Generator = None
+    ) -> Tensor:
+        return self.copy_(randomness.uniform(self, from_, to, generator))
+
+    def normal_(
+        self, mean: float = 0.0, std: float = 1.0, *, generator: Generator = None
+    ) -> Tensor:
+        return self.copy_(randomness.normal(self, mean, std, generator))
 
     __iadd__, __isub__, __imul__ = _in_place(__add__), _in_place(__sub__), _in_place(__mul__)
     __itruediv__, __ipow__ = _in_place(__truediv__), _in_place(__pow__)

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import math
 import operator
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -53,6 +54,28 @@ def manual_seed(seed: int) -> np.random.Generator:
 def generator() -> np.random.Generator:
     """The generator that `manual_seed` seeds."""
     return _state().generator
+
+
+def uniform(like: Any, low: float, high: float, source: np.random.Generator | None) -> Any:
+    """Values for a tensor or an array. Each part of a complex one has these bounds."""
+    if low > high:
+        raise ValueError(f"the lower bound {low} is above the upper bound {high}")
+    return _drawn(like, (generator() if source is None else source).uniform, low, high)
+
+
+def normal(like: Any, mean: float, std: float, source: np.random.Generator | None) -> Any:
+    """The same. Each part of a complex value has this mean, and half of the variance."""
+    if std < 0:
+        raise ValueError(f"std cannot be negative, and is {std}")
+    spread = std / math.sqrt(2) if like.dtype.kind == "c" else std
+    return _drawn(like, (generator() if source is None else source).normal, mean, spread)
+
+
+def _drawn(like: Any, draw: Callable[..., Any], *parameters: float) -> Any:
+    if like.dtype.kind not in "fc":
+        raise TypeError(f"random values need a tensor of floats, not of {like.dtype}")
+    values = draw(*parameters, like.shape)
+    return values + 1j * draw(*parameters, like.shape) if like.dtype.kind == "c" else values
 
 
 def next_key() -> Any:

@@ -45,12 +45,6 @@ def _fill(tensor: Filled, values: Any) -> Filled:
     return tensor
 
 
-def _source(tensor: Filled, generator: Generator) -> np.random.Generator:
-    if tensor.dtype.kind not in "fc":
-        raise TypeError(f"random values need a tensor of floats, not of {tensor.dtype}")
-    return randomness.generator() if generator is None else generator
-
-
 def constant_(tensor: Filled, val: float) -> Filled:
     return _fill(tensor, val)
 
@@ -64,17 +58,13 @@ def ones_(tensor: Filled) -> Filled:
 
 
 def uniform_(tensor: Filled, a: float = 0.0, b: float = 1.0, generator: Generator = None) -> Filled:
-    if a > b:
-        raise ValueError(f"the lower bound {a} is above the upper bound {b}")
-    return _fill(tensor, _source(tensor, generator).uniform(a, b, tensor.shape))
+    return _fill(tensor, randomness.uniform(tensor, a, b, generator))
 
 
 def normal_(
     tensor: Filled, mean: float = 0.0, std: float = 1.0, generator: Generator = None
 ) -> Filled:
-    if std < 0:
-        raise ValueError(f"std cannot be negative, and is {std}")
-    return _fill(tensor, _source(tensor, generator).normal(mean, std, tensor.shape))
+    return _fill(tensor, randomness.normal(tensor, mean, std, generator))
 
 
 def _fans(shape: tuple[int, ...]) -> tuple[int, int]:
