@@ -389,3 +389,11 @@ def test_non_differentiable():
 
     assert looked_up(2.0) == (5, 2)
     assert (wg.grad(f)(2.0), wg.derivative(f)(2.0), wg.hessian(f)(2.0)) == (7, 7, 0)
+
+
+def test_a_rule_is_found_through_the_library_that_holds_its_function():
+    lib = ctypes.CDLL(ctypes.util.find_library("m"))
+    lib.sin.argtypes, lib.sin.restype = [ctypes.c_double], ctypes.c_double
+    wg.frule(lib.sin)(lambda tangents, x: (lib.sin(x), tangents[0] * np.cos(x)))
+    slope = wg.jit(wg.grad(lambda x: lib.sin(2 * x)))
+    assert [slope(0.5), slope(1.0)] == pytest.approx(2 * np.cos([1, 2]))

@@ -125,6 +125,8 @@ def get(ev: Evaluator, thing: Any, name: str) -> Any:
             if bound := attached.method_of(ev, thing, method):
                 return bound
             return functools.partial(Method(name), thing)
+        if (member := attached.member_of(ev, thing, name)) is not None:
+            return member
         label = f"the attribute {name}"
         return opaque.call(ev, getattr, [thing, name], {}, opaque.Nature.QUERY, label)
     if isinstance(thing, types.MethodType) and not hasattr(types.MethodType, name):
