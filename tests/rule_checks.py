@@ -26,6 +26,10 @@ def uniform(low, high, *shape, dtype=float):
     return lambda rng: np.asarray(rng.uniform(low, high, shape), dtype)[()]
 
 
+def increasing(n):
+    return lambda rng: np.cumsum(rng.uniform(0.5, 1, n))
+
+
 def integers(low, high, *shape):
     return lambda rng: rng.integers(low, high, shape)[()]
 

@@ -2,14 +2,10 @@
 
 import numpy as np
 import pytest
-from rule_checks import Case, normal, rule_test, uniform
+from rule_checks import Case, increasing, normal, rule_test, uniform
 from scipy import integrate
 
 import wengert as wg
-
-
-def increasing(n):
-    return lambda rng: np.cumsum(rng.uniform(0.5, 1, n))
 
 
 def on_points(y, x):

@@ -3,16 +3,12 @@
 import numpy as np
 import pytest
 import scipy.fft
-from rule_checks import Case, exactly, integers, normal, rule_test, uniform
+from rule_checks import Case, exactly, increasing, integers, normal, rule_test, uniform
 
 import wengert as wg
 
 fft = np.fft
 NORMS = ["backward", "ortho", "forward"]
-
-
-def increasing(n):
-    return lambda rng: np.cumsum(rng.uniform(0.5, 1, n))
 
 
 CASES = [

@@ -15,31 +15,27 @@ from wengert.library.values import new_array
 from wengert.operators.recording import Recording, pull
 from wengert.operators.trees import Tree
 from wengert.primitives import elementwise as el
-from wengert.primitives.buffers import slice_along, static
+from wengert.primitives.buffers import slice_along, static_size
 from wengert.primitives.effects import fail_unless
 from wengert.primitives.reductions import Extremum, any_of
 from wengert.primitives.ruled import Use
 from wengert.primitives.structure import broadcast, positions, reshape, transpose
 
 
-def _size(t: ArrayType) -> int:
-    return math.prod(map(static, t.shape))
-
-
 def _dimension(types: Sequence[ArrayType]) -> int:
     """Over the reals, where a complex entry has two directions."""
-    return sum(_size(t) * (2 if t.dtype.kind == "c" else 1) for t in types)
+    return sum(static_size(t.shape) * (2 if t.dtype.kind == "c" else 1) for t in types)
 
 
 def _basis(types: Sequence[ArrayType]) -> list[Atom]:
     """For each leaf in turn: its unit vectors, and if it is complex, i times each of them."""
     total, start, directions = _dimension(types), 0, []
     for t in types:
-        grid = (total, _size(t))
+        grid = (total, static_size(t.shape))
         offset = positions(grid, 0) - positions(grid, 1) - start
         units = el.convert(el.equal(offset, 0), t.dtype)
         if t.dtype.kind == "c":
-            units = el.select(el.equal(offset, _size(t)), 1j, units)
+            units = el.select(el.equal(offset, static_size(t.shape)), 1j, units)
         directions.append(reshape(units, (total, *t.shape)))
         start += _dimension([t])
     return directions
@@ -49,9 +45,11 @@ def _split(batched: Atom, types: Sequence[ArrayType]) -> list[list[Atom]]:
     """A result for the whole basis, as one (or for a complex leaf, two) for each leaf."""
     start, blocks = 0, []
     for t in types:
-        starts = [start, start + _size(t)] if t.dtype.kind == "c" else [start]
+        starts = [start, start + static_size(t.shape)] if t.dtype.kind == "c" else [start]
         shape = (*t.shape, *batched.shape[1:])
-        blocks.append([reshape(slice_along(batched, 0, k, _size(t)), shape) for k in starts])
+        blocks.append(
+            [reshape(slice_along(batched, 0, k, static_size(t.shape)), shape) for k in starts]
+        )
         start += _dimension([t])
     return blocks
 

@@ -4,6 +4,7 @@ A write returns the updated array. If the old one is not read again, back ends r
 so a chain of writes is one buffer, and costs in proportion to what is written.
 """
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -355,6 +356,10 @@ class Concatenate(Primitive):
 def static(extent: Extent) -> int:
     assert isinstance(extent, int), "this operation needs an extent that is known when tracing"
     return extent
+
+
+def static_size(shape: Sequence[Extent]) -> int:
+    return math.prod(map(static, shape))
 
 
 def _flat_positions(shape: Sequence[Extent]) -> Atom:

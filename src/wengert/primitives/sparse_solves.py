@@ -20,9 +20,8 @@ from scipy.sparse.linalg import MatrixRankWarning
 from wengert.ir import INT, ArrayType, Atom, Cotangents, Op, Primitive, as_atom, as_extent
 from wengert.primitives.patterns import Pattern
 from wengert.primitives.sparse_factors import Factors, solve_by
-from wengert.primitives.sparse_products import SparseMatmul
+from wengert.primitives.sparse_systems import SparseSolver
 from wengert.primitives.structure import move_axis, reshape
-from wengert.primitives.substitution import Solver
 
 SINGULAR = 0  # The ticket of a matrix that has no factors.
 _MOST_BYTES = 256 << 20
@@ -91,27 +90,6 @@ class SparseFactor(Primitive):
 
     def batch(self, operands: Sequence[Atom], batched: Sequence[bool], size: int) -> None:
         self.shelf.most *= size  # It is looped over.
-
-
-@dataclass(frozen=True)
-class SparseSolver(Solver):
-    """A solve with a matrix that is given by its values on a pattern."""
-
-    pattern: Pattern
-    stacks = False
-
-    def result_type(self, a: Atom, b: Atom, *factors: Atom) -> ArrayType:
-        assert a.type == ArrayType((self.pattern.size,), b.dtype) and b.ndim == 2
-        return b.type
-
-    def times(self, a: Atom, x: Atom) -> Atom:
-        return SparseMatmul(self.pattern.transposed if self.transposed else self.pattern)(a, x)
-
-    def batch_all(
-        self, operands: Sequence[Atom], batched: Sequence[bool], size: int
-    ) -> Sequence[Atom] | None:
-        is_one_matrix = sum(batched) == 1 and batched[1]
-        return super().batch_all(operands, batched, size) if is_one_matrix else None
 
 
 @dataclass(frozen=True)

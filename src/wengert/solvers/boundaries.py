@@ -16,10 +16,11 @@ from wengert.library.operands import as_array, atom
 from wengert.library.preconditions import require
 from wengert.library.tracer import Unsupported
 from wengert.library.values import new_array, pin
+from wengert.primitives.buffers import static_size
 from wengert.solvers.callbacks import Argument, Callback
 from wengert.solvers.calls import Call, solver
 from wengert.solvers.implicit import root
-from wengert.solvers.programs import DOUBLE, size_of, vector
+from wengert.solvers.programs import DOUBLE, vector
 from wengert.solvers.results import Ragged
 
 integrate: Any = scipy.integrate  # Its type stubs cannot follow arguments that are passed by name.
@@ -57,7 +58,10 @@ def _solve_bvp(call: Call) -> Any:
     start, guess = new_array(call.array("x", DOUBLE)), call.array("y")
     if call["S"] is not None or guess.is_complex or guess.ndim != 2:
         raise Unsupported("the problem is complex, or has a singular term")
-    n, k = size_of(guess.shape[:1]), 0 if call["p"] is None else size_of(call.array("p").shape)
+    n, k = (
+        static_size(guess.shape[:1]),
+        0 if call["p"] is None else static_size(call.array("p").shape),
+    )
     state, unknown = Argument(vector(n)), [Argument(vector(k))] * (call["p"] is not None)
 
     def on_nodes(count: int) -> list[Argument]:

@@ -11,10 +11,11 @@ from wengert.library.held import held
 from wengert.library.operands import atom
 from wengert.library.tracer import Unsupported
 from wengert.library.values import concrete, new_array
+from wengert.primitives.buffers import static_size
 from wengert.solvers.callbacks import Argument, Callback, trace
 from wengert.solvers.calls import Call
 from wengert.solvers.implicit import SETTLED, gradient, root
-from wengert.solvers.programs import Emitter, packed, push, size_of
+from wengert.solvers.programs import Emitter, packed, push
 
 Constraint = tuple[bool, Callback]  # Whether it is an equation, and its function.
 _TOUCHING = 1e-6  # Of the solution's size: SLSQP lands on what binds, to about rounding.
@@ -58,7 +59,7 @@ def constrained(
     masked: bool,
 ) -> Atom:
     """`point`, with the derivative of a minimum. A multiplier is 0 unless its constraint binds."""
-    n = size_of(point.shape)
+    n = static_size(point.shape)
 
     def margins(x: Atom) -> Atom:
         parts: list[Any] = [new_array(packed(f.emit(x))) for _, f in constraints]
@@ -70,7 +71,9 @@ def constrained(
     here = held(new_array(point))
     found = push(margins, [here.atom], {0: atom(np.eye(n))}, n, masked)
     values, normals = (held(new_array(x)) for x in found)
-    flags = [is_equation for is_equation, f in constraints for _ in range(size_of(f.type.shape))]
+    flags = [
+        is_equation for is_equation, f in constraints for _ in range(static_size(f.type.shape))
+    ]
     reach = _TOUCHING * np.linalg.norm(normals, axis=0) * (np.max(abs(here)) + 1e-3)
     binds = (values <= reach) | np.pad(np.array(flags, bool), (0, len(values) - len(flags)))
     slope = held(new_array(gradient(objective, masked, here.atom)))

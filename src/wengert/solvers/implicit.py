@@ -10,22 +10,13 @@ import numpy as np
 from wengert.errors import TraceError
 from wengert.ir import ArrayType, Atom, Const, Op, Primitive
 from wengert.primitives import elementwise as el
+from wengert.primitives.buffers import static_size
 from wengert.primitives.effects import Underivable
 from wengert.primitives.reductions import Extremum, all_of
 from wengert.primitives.solves import solve
 from wengert.primitives.structure import Sum, broadcast, full, reshape, transpose, with_batch_axis
 from wengert.primitives.triangles import identity_like
-from wengert.solvers.programs import (
-    DOUBLE,
-    Emitter,
-    Program,
-    closed,
-    packed,
-    pull,
-    push,
-    size_of,
-    unpacked,
-)
+from wengert.solvers.programs import DOUBLE, Emitter, Program, closed, packed, pull, push, unpacked
 from wengert.transforms.dataflow import mark_dependents
 
 _NEAR = 1e-2  # Of the solution: a Newton step that is still plausible after a reported success.
@@ -109,7 +100,7 @@ class Root(Primitive):
         ok = el.absolute(value / slope) <= slack
         if x.is_complex or not _acts_on_entries(self.residual):
             # Along any other direction, coupled or non-analytic equations have other slopes.
-            draws = np.random.default_rng(0).uniform(1, 2, (2, size_of(x.shape)))
+            draws = np.random.default_rng(0).uniform(1, 2, (2, static_size(x.shape)))
             probe = draws[0] + 1j * draws[1] if x.is_complex else draws[0]
             v = reshape(Const(probe, x.dtype), x.shape)
             error = el.absolute(self._slope(point, v)[1] - slope * v)
@@ -117,7 +108,7 @@ class Root(Primitive):
         return change / slope, ok
 
     def _all_together(self, point: Sequence[Atom], change: Atom, slack: Atom) -> tuple[Atom, Atom]:
-        n = size_of(change.shape)
+        n = static_size(change.shape)
         value, rows = self._slope(point, identity_like(full((n, n), 0, DOUBLE)), n)
         jacobian = transpose(rows, (1, 0))
         step, tangent = (
@@ -134,7 +125,7 @@ def _acts_on_entries(program: Program) -> bool:
     block = program.block
     x = block.params[0]
     dependents = mark_dependents(block.ops, {x})
-    return size_of(x.shape) == 1 or all(
+    return static_size(x.shape) == 1 or all(
         isinstance(op.primitive, el.Elementwise | el.Convert)
         for op in block.ops
         if not dependents.isdisjoint(op.results)

@@ -21,6 +21,7 @@ from wengert.library.sparse.objects import dense_operand, is_sparse, read
 from wengert.library.tracer import Unsupported
 from wengert.library.values import Traced, concrete
 from wengert.primitives import elementwise as el
+from wengert.primitives.buffers import static_size
 from wengert.primitives.effects import Opaque
 from wengert.primitives.linear_maps import matmul
 from wengert.primitives.reductions import Extremum
@@ -29,7 +30,7 @@ from wengert.primitives.structure import Sum, broadcast, full, reshape, zeros_li
 from wengert.primitives.transcendental import sqrt
 from wengert.solvers.callbacks import Argument, Callback
 from wengert.solvers.calls import Call
-from wengert.solvers.programs import DOUBLE, Emitter, Program, pull, push, size_of
+from wengert.solvers.programs import DOUBLE, Emitter, Program, pull, push
 from wengert.transforms.dataflow import prune
 
 
@@ -127,7 +128,7 @@ def length(v: Atom) -> Atom:
 
 def stretch(times: Emitter, domain: ArrayType) -> Atom:
     """How much a map typically stretches a vector."""
-    probe = np.random.default_rng(0).standard_normal(size_of(domain.shape))
+    probe = np.random.default_rng(0).standard_normal(static_size(domain.shape))
     return length(times(Const(probe / np.linalg.norm(probe), domain.dtype)))
 
 

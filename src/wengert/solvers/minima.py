@@ -15,6 +15,7 @@ from wengert.library.tracer import Unsupported
 from wengert.library.values import new_array
 from wengert.primitives import elementwise as el
 from wengert.primitives import transcendental as tr
+from wengert.primitives.buffers import static_size
 from wengert.primitives.effects import Opaque
 from wengert.primitives.solves import solve
 from wengert.primitives.structure import Sum, full, reshape
@@ -23,7 +24,7 @@ from wengert.solvers.callbacks import Argument, trace
 from wengert.solvers.calls import Call, solver, with_value
 from wengert.solvers.constraints import Constraint, constrained, traced_constraints
 from wengert.solvers.implicit import SETTLED, gradient, in_place_of, root
-from wengert.solvers.programs import DOUBLE, NUMBER, Emitter, packed, push, size_of, vector
+from wengert.solvers.programs import DOUBLE, NUMBER, Emitter, packed, push, vector
 
 optimize: Any = scipy.optimize  # Its type stubs cannot follow arguments that are passed on by name.
 Bounds = Sequence[Atom] | None
@@ -69,7 +70,7 @@ def _stationary(
     if bounds is not None:
         # An interior method stops short of a bound. It is active if a Newton step would cross it.
         low, high = (broadcast_to(el.convert(b, DOUBLE), point.shape) for b in bounds)
-        here, n = el.stop_gradient(point), size_of(point.shape)
+        here, n = el.stop_gradient(point), static_size(point.shape)
         value, hessian = push(slope, [here], {0: identity_like(full((n, n), 0, DOUBLE))}, n, masked)
         target = here - value / el.absolute(diagonal(hessian))
         is_held, nearest = (target < low) | (target > high), el.select(target < low, low, high)
@@ -100,7 +101,7 @@ def _bounds(call: Call, are_pairs: bool = False) -> Bounds:
 
 
 def unknown_of(call: Call) -> Argument:
-    return Argument(vector(size_of(call.array("x0").shape)))
+    return Argument(vector(static_size(call.array("x0").shape)))
 
 
 def number(value: Atom) -> Atom:
@@ -123,9 +124,9 @@ def _minimize(call: Call) -> Any:
     jac = call.optional_callback("jac", unknown) or call["jac"] is True
     hess = call.matrix_callback("hess", unknown)
     hessp = call.optional_callback("hessp", unknown, unknown)
-    n, bounds = size_of(unknown.type.shape), _bounds(call, are_pairs=True)
+    n, bounds = static_size(unknown.type.shape), _bounds(call, are_pairs=True)
     constraints = traced_constraints(call, unknown) if is_constrained else []
-    margins = np.ones(sum(size_of(c.type.shape) for _, c in constraints))
+    margins = np.ones(sum(static_size(c.type.shape) for _, c in constraints))
 
     def rehearse() -> Any:
         return optimize.minimize(
@@ -187,7 +188,7 @@ def _least_squares(call: Call) -> Any:
     call.matrix_callback("jac", unknown)
     if call["jac"] == "cs" or call["jac_sparsity"] is not None:
         raise Unsupported("complex steps and sparse Jacobians are not supported")
-    cost, (n, m) = _cost(call, f.emit), (size_of(t.shape) for t in (unknown.type, f.type))
+    cost, (n, m) = _cost(call, f.emit), (static_size(t.shape) for t in (unknown.type, f.type))
     result = call.run(
         lambda: optimize.least_squares(
             lambda x: np.resize(x, m), np.zeros(n), **call.options("method")
@@ -207,7 +208,7 @@ def _curve_fit(call: Call) -> Any:
     if call["p0"] is None:
         n = len(inspect.getfullargspec(model).args) - 1 - inspect.ismethod(model)
     else:
-        n = size_of(call.array("p0").shape)
+        n = static_size(call.array("p0").shape)
     xdata, ydata = call["xdata"], packed(call.array("ydata"))
     if issubclass(kinds.type_of(xdata), list | tuple | np.ndarray):
         xdata = new_array(call.array("xdata", DOUBLE))

@@ -14,14 +14,14 @@ from wengert.library.registry import implements
 from wengert.library.tracer import Unsupported
 from wengert.library.values import concrete, new_array
 from wengert.primitives import elementwise as el
-from wengert.primitives.buffers import ZERO, read_row, slice_along, write_row
+from wengert.primitives.buffers import ZERO, read_row, slice_along, static_size, write_row
 from wengert.primitives.control import branch, loop
 from wengert.primitives.structure import Sum, broadcast, full, reshape, transpose
 from wengert.solvers.callbacks import FLOAT, Argument, Callback, trace
 from wengert.solvers.calls import Call, solver
 from wengert.solvers.flows import Flow
 from wengert.solvers.implicit import in_place_of, root
-from wengert.solvers.programs import DOUBLE, NUMBER, closed, joined, packed, size_of, unpacked
+from wengert.solvers.programs import DOUBLE, NUMBER, closed, joined, packed, unpacked
 from wengert.solvers.results import Ragged, zeros
 from wengert.solvers.solutions import Solution
 
@@ -50,7 +50,7 @@ class Trajectory:
 
         def flat(t: Atom, y: Atom) -> Atom:
             slope = el.convert(rate(t, unpacked(y, y0.type)), y0.dtype)
-            is_uniform = size_of(slope.shape) == 1
+            is_uniform = static_size(slope.shape) == 1
             return packed(broadcast(reshape(slope, ()), y0.shape) if is_uniform else slope)
 
         program, lifted = closed([NUMBER, state.type], flat, self.masked)
@@ -86,7 +86,7 @@ def _odeint(call: Call) -> Any:
         raise Unsupported("args is not a tuple")
     call.take_args()
     y0, t = call.array("y0"), call.array("t", DOUBLE)
-    if y0.is_complex or y0.ndim > 1 or t.ndim != 1 or not size_of(t.shape):
+    if y0.is_complex or y0.ndim > 1 or t.ndim != 1 or not static_size(t.shape):
         raise Unsupported("y0 and t are not real vectors")
     y0, order = packed(y0), 1 if call.option("tfirst") else -1
     arguments = [FLOAT, Argument(y0.type)][::order]
@@ -102,9 +102,9 @@ def _odeint(call: Call) -> Any:
     )
 
     def rehearse() -> Any:
-        times, options = np.linspace(0, 1, size_of(t.shape)), call.options("full_output")
+        times, options = np.linspace(0, 1, static_size(t.shape)), call.options("full_output")
         _, *rest = _odeint_with_success(func=lambda y, t: y, y0=0, t=times, **options)
-        return np.zeros((len(times), size_of(y0.shape))), *rest
+        return np.zeros((len(times), static_size(y0.shape))), *rest
 
     y, report, succeeded = call.run(rehearse, through=_odeint_with_success)
     y = new_array(in_place_of(y.atom, exact.at(t), succeeded.atom))
@@ -141,7 +141,7 @@ def _solve_ivp(call: Call) -> Any:
     def rehearse() -> Any:
         example = integrate.solve_ivp(lambda t, y: y, (0, 1), [0], **call.options("dense_output"))
         if t_eval is not None:
-            count = size_of(t_eval.shape)
+            count = static_size(t_eval.shape)
             example.update(t=zeros(t_eval.type), y=zeros(ArrayType((n, count), y0.dtype)))
         return example
 

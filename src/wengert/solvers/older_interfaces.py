@@ -10,11 +10,12 @@ from wengert.library.operands import atom
 from wengert.library.registry import interpreted
 from wengert.library.tracer import Unsupported
 from wengert.primitives import elementwise as el
+from wengert.primitives.buffers import static_size
 from wengert.primitives.structure import Sum, reshape
 from wengert.solvers.callbacks import Argument
 from wengert.solvers.calls import Call, solver
 from wengert.solvers.minima import follows, minimum, number, unknown_of
-from wengert.solvers.programs import DOUBLE, NUMBER, packed, size_of
+from wengert.solvers.programs import DOUBLE, NUMBER, packed
 from wengert.solvers.results import zeros
 from wengert.solvers.roots import zero_of
 
@@ -64,7 +65,7 @@ def _leastsq(call: Call) -> Any:
     unknown = unknown_of(call)
     f = call.callback("func", unknown)
     call.optional_callback("Dfun", unknown)
-    m, options = size_of(f.type.shape), call.options("full_output")
+    m, options = static_size(f.type.shape), call.options("full_output")
     start = zeros(unknown.type) + 1
     x, *report = call.run(lambda: optimize.leastsq(lambda x: np.resize(x, m), start, **options))
 

@@ -17,9 +17,9 @@ import numpy as np
 from wengert.errors import Location, TraceError
 from wengert.ir import ArrayType, Atom
 from wengert.primitives import elementwise as el
-from wengert.primitives.buffers import slice_along
+from wengert.primitives.buffers import slice_along, static_size
 from wengert.primitives.structure import reshape
-from wengert.solvers.programs import DOUBLE, Program, joined, push, size_of
+from wengert.solvers.programs import DOUBLE, Program, joined, push
 from wengert.solvers.switches import Jump, Switches, Vector
 
 Varied = tuple[int, ...]  # The numbers of some inputs, in order.
@@ -43,7 +43,7 @@ class Problem:
 
     @property
     def size(self) -> int:
-        return size_of(self.rate.types[1].shape)
+        return static_size(self.rate.types[1].shape)
 
     @cached_property
     def switches(self) -> Switches:

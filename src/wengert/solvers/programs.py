@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -18,7 +17,6 @@ from wengert.ir import (
     Effect,
     Op,
     Scope,
-    Shape,
     Var,
     append,
     build,
@@ -27,7 +25,7 @@ from wengert.ir import (
     walk,
 )
 from wengert.primitives import elementwise as el
-from wengert.primitives.buffers import Concatenate, slice_along, static
+from wengert.primitives.buffers import Concatenate, slice_along, static_size
 from wengert.primitives.effects import Check, Opaque, Remedy
 from wengert.primitives.structure import full, reshape
 from wengert.transforms.batch import batch
@@ -118,10 +116,6 @@ def closed(types: Sequence[ArrayType], body: Emitter, masked: bool) -> tuple[Pro
     return Program(build([*types, *(x.type for x in lifted)], whole), masked), lifted
 
 
-def size_of(shape: Shape) -> int:
-    return math.prod(map(static, shape))
-
-
 def vector(size: int) -> ArrayType:
     return ArrayType((size,), DOUBLE)
 
@@ -133,14 +127,14 @@ def joined(pieces: Sequence[Atom], axis: int = 0) -> Atom:
 def packed(x: Atom) -> Atom:
     """Any array as a vector of doubles, with the real parts before the imaginary ones."""
     parts = [el.real(x), el.imag(x)] if x.is_complex else [x]
-    if not (size := size_of(x.shape)):
+    if not (size := static_size(x.shape)):
         return full((0,), 0, DOUBLE)
     return joined([reshape(el.convert(part, DOUBLE), (size,)) for part in parts])
 
 
 def unpacked(x: Atom, type: ArrayType) -> Atom:
     """The inverse of `packed`, along the last axis."""
-    size, axis = size_of(type.shape), x.ndim - 1
+    size, axis = static_size(type.shape), x.ndim - 1
     if type.dtype.kind == "c":
         x = el.make_complex(slice_along(x, axis, 0, size), slice_along(x, axis, size, size))
     return reshape(el.convert(x, type.dtype), (*x.shape[:-1], *type.shape))

@@ -13,22 +13,13 @@ from wengert.library.operands import atom
 from wengert.library.tracer import Unsupported
 from wengert.primitives import elementwise as el
 from wengert.primitives import transcendental as tr
-from wengert.primitives.buffers import ZERO, read_row
+from wengert.primitives.buffers import ZERO, read_row, static_size
 from wengert.primitives.structure import full, reshape
 from wengert.solvers.callbacks import FLOAT, Callback, trace
 from wengert.solvers.calls import Call, solver, with_value
 from wengert.solvers.implicit import in_place_of
 from wengert.solvers.integrals import Integral
-from wengert.solvers.programs import (
-    DOUBLE,
-    NUMBER,
-    closed,
-    joined,
-    packed,
-    size_of,
-    unpacked,
-    vector,
-)
+from wengert.solvers.programs import DOUBLE, NUMBER, closed, joined, packed, unpacked, vector
 from wengert.solvers.results import zeros
 from wengert.solvers.solutions import Solution
 
@@ -48,7 +39,7 @@ def integral(
     weight: str | None = None,
 ) -> Atom:
     """The exact integral, which is computed only so far as a derivative needs it."""
-    size = size_of(type.shape) * (2 if type.dtype.kind == "c" else 1)
+    size = static_size(type.shape) * (2 if type.dtype.kind == "c" else 1)
     rate, lifted = closed(
         [NUMBER, vector(size)],
         lambda x, _: packed(reshape(el.convert(integrand(x), type.dtype), type.shape)),
@@ -75,7 +66,7 @@ def _quad(call: Call) -> Any:
     call.take_args()
     f, weight = call.callback("func", FLOAT), call.option("weight")
     is_complex, limits = bool(call.option("complex_func")), [call.array(x, DOUBLE) for x in "ab"]
-    if size_of(f.type.shape) != 1 or (f.type.dtype.kind == "c" and not is_complex):
+    if static_size(f.type.shape) != 1 or (f.type.dtype.kind == "c" and not is_complex):
         raise Unsupported("its integrand does not return one real number")
     if is_complex and not _FLIPS_COMPLEX:  # These versions ignore the order of the limits.
         limits = [el.minimum(*limits), el.maximum(*limits)]
@@ -83,14 +74,14 @@ def _quad(call: Call) -> Any:
     tolerances, wvar = [call.number("epsabs", 0), call.number("epsrel", 0)], _NO_WVAR
     if weight is not None:
         wvar = packed(call.array("wvar"))
-        wvar = wvar if size_of(wvar.shape) == 2 else joined([wvar, wvar])
+        wvar = wvar if static_size(wvar.shape) == 2 else joined([wvar, wvar])
 
     def rehearse() -> Any:
         options = call.options("full_output", "limit", "maxp1", "limlst", "complex_func", "weight")
         if weight is not None:
             options["wvar"] = (0, 0) if weight.startswith("alg") else 0.5
         elif call["points"] is not None:
-            options["points"] = np.linspace(0.1, 0.9, size_of(_points(call).shape))
+            options["points"] = np.linspace(0.1, 0.9, static_size(_points(call).shape))
         return integrate.quad(lambda x: 1.0, 0, 1, **options)
 
     if weight in ("cos", "sin"):

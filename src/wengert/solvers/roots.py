@@ -11,11 +11,12 @@ from wengert.ir import ArrayType, Atom
 from wengert.library.operands import atom, inexact_dtype
 from wengert.library.tracer import Unsupported
 from wengert.primitives import elementwise as el
+from wengert.primitives.buffers import static_size
 from wengert.primitives.structure import Sum, broadcast, reshape
 from wengert.solvers.callbacks import Argument, Callback
 from wengert.solvers.calls import Call, solver, with_value
 from wengert.solvers.implicit import in_place_of, root, stationary
-from wengert.solvers.programs import DOUBLE, NUMBER, packed, size_of
+from wengert.solvers.programs import DOUBLE, NUMBER, packed
 from wengert.solvers.results import zeros
 
 optimize: Any = scipy.optimize  # Its type stubs cannot follow arguments that are passed on by name.
@@ -80,7 +81,7 @@ def _start(call: Call, *dtypes: Any) -> ArrayType:
 @solver(optimize.newton)
 def _newton(call: Call) -> Any:
     call.take_args(lambda args: objects.as_list(call.ev, args))
-    is_array = size_of(call.array("x0").shape) > 1
+    is_array = static_size(call.array("x0").shape) > 1
     f, unknown = _iterated(call, "func", _start(call, *[DOUBLE] * is_array))
     for name in ("fprime", "fprime2"):
         call.optional_callback(name, unknown)
@@ -134,10 +135,10 @@ def _fixed_point(call: Call) -> Any:
 @solver(optimize.fsolve)
 def _fsolve(call: Call) -> Any:
     call.take_args()
-    n = size_of(call.array("x0").shape)
+    n = static_size(call.array("x0").shape)
     unknown = Argument(ArrayType((n,), DOUBLE))
     f, jacobian = call.callback("func", unknown), call.optional_callback("fprime", unknown)
-    if size_of(f.type.shape) != n or f.type.dtype.kind == "c":
+    if static_size(f.type.shape) != n or f.type.dtype.kind == "c":
         raise Unsupported("its callback does not return one real number for each unknown")
     if not call.option("full_output"):
         x, status = call.run(lambda: (np.zeros(n), 1), through=_fsolve_with_status)
@@ -171,11 +172,11 @@ def _root(call: Call) -> Any:
     call.take_args()
     method, start = call.option("method").lower(), _start(call, DOUBLE)
     is_minpack = method in ("hybr", "lm")
-    unknown = Argument(ArrayType((size_of(start.shape),), DOUBLE) if is_minpack else start)
+    unknown = Argument(ArrayType((static_size(start.shape),), DOUBLE) if is_minpack else start)
     has_parts = is_minpack and not call.has_function("jac") and bool(call.option("jac"))
     f = call.callback("fun", unknown, has_parts=has_parts)
     has_jacobian = call.optional_callback("jac", unknown) or has_parts
-    n, m = size_of(start.shape), size_of(f.type.shape)
+    n, m = static_size(start.shape), static_size(f.type.shape)
 
     def rehearse() -> Any:
         matrix = np.eye(m, n)

@@ -13,12 +13,12 @@ from wengert.capture.journal import Journal
 from wengert.errors import TraceError
 from wengert.ir import ArrayType, Atom, Const, Cotangents, Op, Primitive, emit
 from wengert.primitives import elementwise as el
-from wengert.primitives.buffers import read_row, slice_along, write_row
+from wengert.primitives.buffers import read_row, slice_along, static_size, write_row
 from wengert.primitives.control import loop
 from wengert.primitives.effects import Underivable
 from wengert.primitives.structure import Sum, broadcast, empty, full, or_zeros, reshape
 from wengert.solvers.problems import STATE, Problem, Varied
-from wengert.solvers.programs import DOUBLE, joined, size_of
+from wengert.solvers.programs import DOUBLE, joined
 from wengert.solvers.switches import Vector
 
 
@@ -64,7 +64,7 @@ class Solution(Primitive):
             middle = Sum((0,))(times - broadcast(start, times.shape)) + start
             rate = slope(start, el.select(el.isnan(middle), 0, middle), joined([y0, more]))
             shift = _moved(rate, broadcast(start, rate.shape), broadcast(-d_start, rate.shape))
-            first, sizes = 0, [size_of(y0.shape), size_of(more.shape)]
+            first, sizes = 0, [static_size(y0.shape), static_size(more.shape)]
             for k in (k for k in STATE if sizes[k]):
                 part, earlier = slice_along(shift, 0, first, sizes[k]), d_inputs[k]
                 d_inputs[k], first = part if earlier is None else earlier + part, sizes[k]
@@ -76,8 +76,10 @@ class Solution(Primitive):
 
             (rates,) = loop(times.shape[0], [empty(y.shape, DOUBLE)], row)
             terms.append(_moved(rates, *(broadcast(x, y.shape, [0]) for x in (times, d_times))))
-        directions = {k: t for k, t in enumerate(d_inputs) if t is not None and size_of(t.shape)}
-        count = sum(size_of(t.shape) for t in directions.values())
+        directions = {
+            k: t for k, t in enumerate(d_inputs) if t is not None and static_size(t.shape)
+        }
+        count = sum(static_size(t.shape) for t in directions.values())
         if count and (count <= 8 or count * (count + problem.size) <= 4000):
             terms.append(self._by_jacobian(op, directions, count))
         elif count:
@@ -96,7 +98,7 @@ class Solution(Primitive):
         basis, first = Const(np.eye(count)) * broadcast(scales, (count, count), [0]), 0
         steps = {k: full((count, *inputs[k].shape), 0, DOUBLE) for k in STATE}
         for k in directions:
-            steps[k] = slice_along(basis, 1, first, size := size_of(inputs[k].shape))
+            steps[k] = slice_along(basis, 1, first, size := static_size(inputs[k].shape))
             first += size
         varied = _parameters(list(directions))
         starts = reshape(joined([steps[k] for k in STATE], 1), (count * n,))

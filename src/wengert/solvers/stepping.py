@@ -13,7 +13,8 @@ from scipy import sparse
 
 from wengert.errors import TraceError
 from wengert.ir import ArrayType, Atom
-from wengert.solvers.programs import DOUBLE, Program, push, size_of
+from wengert.primitives.buffers import static_size
+from wengert.solvers.programs import DOUBLE, Program, push
 from wengert.solvers.switches import Path, Vector
 
 integrate: Any = (
@@ -36,7 +37,7 @@ class Jacobian:
 
     @cached_property
     def _columns(self) -> Program | None:
-        program, n = self.program, size_of(self.program.types[1].shape)
+        program, n = self.program, static_size(self.program.types[1].shape)
         width = min(n, _COLUMNS_AT_ONCE)
 
         def columns(directions: Atom, *point: Atom) -> Atom:

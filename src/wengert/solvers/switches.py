@@ -15,9 +15,10 @@ from numpy.typing import NDArray
 
 from wengert.errors import Location, TraceError
 from wengert.ir import Atom
+from wengert.primitives.buffers import static_size
 from wengert.primitives.structure import reshape
 from wengert.solvers.decisions import KIND, LEVEL, NOT_MADE, OUTCOME, UNKNOWN, decisions
-from wengert.solvers.programs import Program, joined, pull, size_of
+from wengert.solvers.programs import Program, joined, pull
 
 Vector = NDArray[np.float64]
 Path = Callable[[float], Vector]
@@ -205,7 +206,7 @@ class Switches:
 
         def gradient(*params: Atom) -> Atom:
             parts = pull(table.emit, params[:-1], wanted, params[-1], masked=True)
-            return joined([reshape(part, (size_of(part.shape),)) for part in parts])
+            return joined([reshape(part, (static_size(part.shape),)) for part in parts])
 
         if wanted not in self._gradients:
             types = [*table.types, table.block.results[0].type]

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -11,7 +10,7 @@ import numpy as np
 from wengert.backends.choice import run_once
 from wengert.errors import TraceError
 from wengert.ir import INT, ArrayType, Atom, Block, Const, Op, as_extent, build, current, inline
-from wengert.primitives.buffers import Concatenate, static
+from wengert.primitives.buffers import Concatenate, static_size
 from wengert.primitives.patterns import Indices, Pattern
 from wengert.primitives.structure import empty, reshape
 from wengert.sparsity import kernels
@@ -26,21 +25,21 @@ _MOST_ENTRIES = 1 << 27
 _LARGEST_KEPT = 64  # A larger set is not stored, or a chain of growing sums would be quadratic.
 
 
-def size(x: Atom) -> int:
-    return math.prod(map(static, x.shape))
-
-
 def detect(
     structure: Structure, ops: Sequence[Op], seeds: Sequence[Atom], results: Sequence[Atom]
 ) -> Pattern:
     structure.classify(ops)
-    shape = m, n = sum(map(size, results)), sum(map(size, seeds))
+    m, n = (sum(static_size(x.shape) for x in side) for side in (results, seeds))
+    shape = m, n
     if not m or not n:
         return Pattern(shape, [], [])
 
     def body(first: Atom, count: Atom, room: Atom) -> list[Atom]:
         graph = Graph(structure, [first, count, empty([as_extent(room)], INT)])
-        nodes = [reshape(x, [size(y)]) for x, y in zip(graph.of(ops, seeds, results), results)]
+        nodes = [
+            reshape(x, [static_size(y.shape)])
+            for x, y in zip(graph.of(ops, seeds, results), results)
+        ]
         return [*graph.state, Concatenate(0)(*nodes)]
 
     block = prune(build([ArrayType((), INT)] * 3, body), effects=False)

@@ -15,6 +15,7 @@ from wengert.library.interpolate.objects import (
     class_of,
     constructs,
     doubles,
+    extrapolation,
     field,
     like,
     option,
@@ -69,13 +70,9 @@ def _basis_element(cls: Any, t: Any, extrapolate: Any = True) -> Any:
     return bspline(Spline(t, np.eye(len(t))[k], k), extrapolate, cls=cls)
 
 
-def _extrapolation(spline: Any, given: Any) -> Any:
-    return option(spline, "extrapolate") if given is None else concrete(given)
-
-
 @implements(BSpline.__call__)
 def evaluate(self: Any, x: Any, nu: Any = 0, extrapolate: Any = None) -> Any:
-    spline, at, extrapolate = spline_of(self), reals(x), _extrapolation(self, extrapolate)
+    spline, at, extrapolate = spline_of(self), reals(x), extrapolation(self, extrapolate)
     if extrapolate == "periodic":
         at, extrapolate = spline.folded(at), False
     values = spline.values(at, operator.index(nu))
@@ -94,7 +91,7 @@ def derivative(self: Any, nu: Any = 1) -> Any:
 def antiderivative(self: Any, nu: Any = 1) -> Any:
     spline, extrapolate = (
         spline_of(self).derivative(-operator.index(nu)),
-        _extrapolation(self, None),
+        extrapolation(self, None),
     )
     extrapolate = extrapolate != "periodic" and extrapolate
     return bspline(spline, extrapolate, option(self, "axis"), class_of(self))
@@ -103,7 +100,7 @@ def antiderivative(self: Any, nu: Any = 1) -> Any:
 @implements(BSpline.integrate)
 def integrate(self: Any, a: Any, b: Any, extrapolate: Any = None) -> Array:
     a, b = reals(a).reshape(()), reals(b).reshape(())
-    return as_array(spline_of(self).integral(a, b, _extrapolation(self, extrapolate)))
+    return as_array(spline_of(self).integral(a, b, extrapolation(self, extrapolate)))
 
 
 def _data(x: Any, y: Any, axis: Any, check_finite: Any) -> tuple[Any, Any, int]:

@@ -55,6 +55,10 @@ def option(thing: Any, name: str) -> Any:
     return concrete(field(thing, name))
 
 
+def extrapolation(spline: Any, given: Any) -> Any:
+    return option(spline, "extrapolate") if given is None else concrete(given)
+
+
 def _fields(thing: Any) -> dict[str, Any]:
     slots = [name for cls in type(thing).__mro__ for name in getattr(cls, "__slots__", ())]
     in_slots = {name: getattr(thing, name) for name in slots if hasattr(thing, name)}

@@ -12,6 +12,7 @@ from wengert.library.interpolate.objects import (
     class_of,
     constructs,
     doubles,
+    extrapolation,
     field,
     like,
     option,
@@ -89,10 +90,6 @@ def _pieces(spline: Any) -> Pieces:
     return Pieces(c, x, -1 if may_descend and x[-1] < x[0] else 1)
 
 
-def _extrapolation(spline: Any, given: Any) -> Any:
-    return option(spline, "extrapolate") if given is None else concrete(given)
-
-
 def piecewise(cls: Any, c: Any, x: Any, extrapolate: Any = None, axis: Any = 0) -> Any:
     model = cls.construct_fast(np.zeros((1, 1)), np.arange(2.0), *concrete((extrapolate, axis)))
     return like(model, c=as_array(c), x=as_array(x))
@@ -117,7 +114,7 @@ def _construct(c: Any, x: Any, extrapolate: Any = None, axis: Any = 0) -> Any:
 
 @implements(PPoly.__call__)
 def evaluate(self: Any, x: Any, nu: Any = 0, extrapolate: Any = None) -> Any:
-    pieces, at, extrapolate = _pieces(self), reals(x), _extrapolation(self, extrapolate)
+    pieces, at, extrapolate = _pieces(self), reals(x), extrapolation(self, extrapolate)
     if (nu := operator.index(nu)) < 0:
         raise ValueError("the order of a derivative cannot be negative")
     if extrapolate == "periodic":
@@ -147,7 +144,7 @@ def antiderivative(self: Any, nu: Any = 1) -> Any:
 
 @implements(PPoly.integrate)
 def integrate(self: Any, a: Any, b: Any, extrapolate: Any = None) -> Array:
-    pieces, extrapolate = _pieces(self), _extrapolation(self, extrapolate)
+    pieces, extrapolate = _pieces(self), extrapolation(self, extrapolate)
     a, b = reals(a).reshape(()), reals(b).reshape(())
     if extrapolate == "periodic":
         start, stop = pieces.x[0], pieces.x[-1]

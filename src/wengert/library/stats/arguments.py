@@ -38,17 +38,6 @@ def is_any_active(values: Iterable[Any]) -> bool:
     return any(isinstance(x, Traced) and tracer().is_active(x.atom) for x in values)
 
 
-def holds(condition: Any, claim: str) -> bool:
-    """Whether a condition that is seldom false is true of every entry."""
-    return tracer().holds(dynamic_atom(np.all(condition)), claim)
-
-
-def require(condition: Any, claim: str) -> None:
-    """Leave it to SciPy to object, unless the condition is true of every entry."""
-    if not holds(condition, claim):
-        raise Unsupported(f"it is not so that {claim}")
-
-
 def stored(thing: Any, name: str) -> Any:
     """An attribute that another version of SciPy may not have."""
     try:

@@ -15,8 +15,9 @@ from scipy.stats import rv_continuous, rv_discrete
 
 from wengert.errors import TraceError
 from wengert.ir import current
+from wengert.library.preconditions import holds
 from wengert.library.registry import interpreted
-from wengert.library.stats.arguments import doubles, holds, is_any_active, real_array, stored
+from wengert.library.stats.arguments import doubles, is_any_active, real_array, stored
 from wengert.library.stats.family import Formula
 from wengert.library.tracer import Unsupported, tracer
 

@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 from scipy import special, stats
 
+from wengert.library.preconditions import require
 from wengert.library.registry import implements
-from wengert.library.stats.arguments import constant, require
+from wengert.library.stats.arguments import constant
 from wengert.library.stats.sample import Sample, floats
 from wengert.library.tracer import Unsupported, tracer
 from wengert.library.values import concrete

@@ -8,14 +8,8 @@ from typing import Any
 import numpy as np
 from scipy.stats import rv_continuous, rv_discrete
 
-from wengert.library.stats.arguments import (
-    constant,
-    doubles,
-    is_any_active,
-    real_array,
-    require,
-    stored,
-)
+from wengert.library.preconditions import require
+from wengert.library.stats.arguments import constant, doubles, is_any_active, real_array, stored
 from wengert.library.stats.borrowed import STOCK, Borrowed, overrides
 from wengert.library.stats.factors import exp
 from wengert.library.stats.family import FAMILIES, Family, completed

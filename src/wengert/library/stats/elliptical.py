@@ -6,9 +6,10 @@ import numpy as np
 import scipy.stats
 from scipy.special import gammaln
 
+from wengert.library.preconditions import require
 from wengert.library.registry import ALWAYS, implements
 from wengert.library.stats import spreads
-from wengert.library.stats.arguments import doubles, is_any_active, require, squeezed, stored
+from wengert.library.stats.arguments import doubles, is_any_active, squeezed, stored
 from wengert.library.stats.limits import LOG_ROOT_2PI
 from wengert.library.stats.multivariate import density_rules, frozen_density_rules, stand_in
 from wengert.library.stats.spreads import Spread

@@ -10,15 +10,9 @@ from scipy.stats import rv_continuous, rv_discrete
 
 from wengert.errors import TraceError
 from wengert.ir import current
+from wengert.library.preconditions import require
 from wengert.library.registry import ALWAYS, RULES, implements
-from wengert.library.stats.arguments import (
-    constant,
-    finished,
-    is_any_active,
-    real_array,
-    require,
-    stored,
-)
+from wengert.library.stats.arguments import constant, finished, is_any_active, real_array, stored
 from wengert.library.stats.borrowed import overrides
 from wengert.library.stats.distribution import Distribution, bound, parameter_names
 from wengert.library.tracer import Unsupported, tracer

@@ -7,13 +7,13 @@ import numpy as np
 import scipy.stats
 from scipy.special import gammaln
 
+from wengert.library.preconditions import require
 from wengert.library.registry import ALWAYS, implements
 from wengert.library.stats.arguments import (
     constant,
     doubles,
     finished,
     real_array,
-    require,
     squeezed,
     stored,
 )

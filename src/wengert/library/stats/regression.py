@@ -6,8 +6,9 @@ import numpy as np
 from scipy import special, stats
 
 from wengert.library.operands import common_dtype, inexact_dtype
+from wengert.library.preconditions import require
 from wengert.library.registry import implements
-from wengert.library.stats.arguments import constant, finished, is_any_active, real_array, require
+from wengert.library.stats.arguments import constant, finished, is_any_active, real_array
 from wengert.library.tracer import Unsupported
 
 _CORRELATION: Any = type(stats.pearsonr([0, 1, 3], [0, 2, 1]))

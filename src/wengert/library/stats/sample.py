@@ -5,7 +5,8 @@ from typing import Any
 import numpy as np
 
 from wengert.library.operands import as_array, axes_of, inexact_dtype
-from wengert.library.stats.arguments import finished, real_array, require
+from wengert.library.preconditions import require
+from wengert.library.stats.arguments import finished, real_array
 from wengert.library.tracer import Unsupported
 
 

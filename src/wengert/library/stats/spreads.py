@@ -13,7 +13,8 @@ from scipy.stats import Covariance
 
 from wengert.library import registry
 from wengert.library.operands import atom
-from wengert.library.stats.arguments import constant, doubles, holds, require, stored
+from wengert.library.preconditions import holds, require
+from wengert.library.stats.arguments import constant, doubles, stored
 from wengert.library.tracer import Unsupported, tracer
 from wengert.library.values import new_array
 from wengert.primitives.factorisations import Cholesky

@@ -11,8 +11,9 @@ from typing import Any
 import numpy as np
 from scipy.stats import rv_continuous, rv_discrete
 
+from wengert.library.preconditions import require
 from wengert.library.registry import RULES
-from wengert.library.stats.arguments import doubles, finished, is_any_active, require
+from wengert.library.stats.arguments import doubles, finished, is_any_active
 from wengert.library.stats.distribution import Distribution, bound, parameter_names
 from wengert.library.tracer import Unsupported
 

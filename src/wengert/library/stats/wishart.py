@@ -8,8 +8,9 @@ import numpy as np
 import scipy.stats
 from scipy.special import gammaln
 
+from wengert.library.preconditions import require
 from wengert.library.registry import ALWAYS, implements
-from wengert.library.stats.arguments import doubles, require, stored
+from wengert.library.stats.arguments import doubles, stored
 from wengert.library.stats.multivariate import density_rules, frozen_density_rules, stand_in
 from wengert.library.stats.spreads import log_det_of_square, solve_lower
 
