@@ -18,9 +18,11 @@ def grow_and_fail(items): items.append(3.0); raise KeyError
 def grow_if_large(items, y):
     if y[0] > 1: items.append(3.0)
 def count_and_resize(tally, y): tally.n += 1; y.resize(2, refcheck=False)
+def grow_and_resize(items, y): items.append(3.0); y.resize(1, refcheck=False)
 def with_own_list(x): grow(items := []); return x * sum(items)
+def halfway_with_own_list(x): grow_and_resize(items := [1.0], x * ONE); return x * len(items)
 """
-exec(HELPERS, members := {"__name__": "scipy.helpers"})
+exec(HELPERS, members := {"__name__": "scipy.helpers", "ONE": np.ones(1)})
 helpers = types.SimpleNamespace(**members)
 
 
@@ -69,6 +71,10 @@ def inside_scipy(x):
 def test_a_change_happens_once(f):
     g = wg.jit(wg.value_and_grad(f))
     assert [g(2.0), g(3.0)] == [(8, 4), (12, 4)]
+
+
+def test_what_an_inner_helper_did_before_it_could_not_be_followed_is_undone():
+    assert wg.value_and_grad(lambda x: helpers.halfway_with_own_list(x))(2.0) == (4, 2)
 
 
 def test_a_change_may_depend_on_values():

@@ -15,7 +15,7 @@ from wengert.capture.iteration import Iteration
 from wengert.capture.lazy import is_harmless
 from wengert.capture.opaque import Nature
 from wengert.capture.regions import Restart
-from wengert.capture.slots import same_contents, snapshot
+from wengert.capture.slots import plain_copy, refill, same_contents, snapshot
 from wengert.errors import TraceError
 from wengert.ir import current
 from wengert.library import registry
@@ -131,7 +131,8 @@ def _try_interpreting(
     if is_outermost and (location, label) in ev.journal.unfollowed:
         return _Failure("its Python cannot be followed")
     leaves = list(ev.leaves(given := (*args, *kwargs.values())))
-    containers = [(x, snapshot(x)) for x in _containers_in(ev, given)]
+    containers = [(x, plain_copy(x)) for x in _containers_in(ev, given)]
+    taint = ev.taint
     contents = {x.storage: x.storage.value for x in leaves if isinstance(x, Array)}
     scope, position, users_calls = current.scope, len(current.scope.ops), ev.users_calls
     try:
@@ -141,18 +142,21 @@ def _try_interpreting(
         if is_elsewhere or hasattr(error, "_wengert_location"):
             raise  # From the user's own code, which the library called.
         problem = error.problem if isinstance(error, TraceError) else error
-        failure = _Failure(f"its Python cannot be followed: {problem}")
+        failure, raised = _Failure(f"its Python cannot be followed: {problem}"), error
     for storage, value in contents.items():
         storage.value = value
-    has_changed = not all(same_contents(*pair) for pair in containers)
+    changed = [(x, before) for x, before in containers if not same_contents(x, snapshot(before))]
+    is_published = bool(changed) and ev.taint is not taint  # Real objects have the changes too.
+    for container, before in () if is_published else changed:
+        refill(container, before)
     has_objects = ev.holds_own_objects([x for x in leaves if not isinstance(x, _CALLBACKS)])
-    has_effects = has_changed or has_objects or ev.users_calls > users_calls
+    has_effects = is_published or has_objects or ev.users_calls > users_calls
     has_effects = has_effects or not is_harmless(scope.ops[position:])
     if has_effects and is_outermost and not (ev.has_escaped or ev.journal.has_effects_at(location)):
         ev.journal.unfollowed.add((location, label))
         raise Restart
-    if has_changed:
-        raise opaque.refusal_for(label, f"it changes an argument, and then {failure.reason}")
+    if is_published:
+        raise raised
     return failure
 
 
