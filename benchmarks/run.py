@@ -64,6 +64,7 @@ def difference(ours, theirs):
 class Result(NamedTuple):
     speed: float  # The fastest port's time over ours.
     unprepared: float  # Its time over the prepared call's.
+    single_call: float  # The first unprepared call, over six plain ones and 50 ms.
     first_call: float
     cached_first_call: float
     first_call_of_jax: float | None
@@ -83,7 +84,7 @@ def measure(workload, options):
         ports = [started(name) for name in importlib.import_module(f"peers.{workload}").PORTS]
         direct = started(DIRECT)
         differences = {other: f"{difference(ours, other):.0e}" for other in (direct, *ports)}
-        contenders = [ours, direct, *ports, started(PLAIN)]
+        contenders = [ours, direct, *ports, plain := started(PLAIN)]
         for _ in range(options.rounds):
             for contender in contenders:
                 time.sleep(PAUSE)
@@ -101,7 +102,8 @@ def measure(workload, options):
     print_row("  wengert, cached", "", "", "", duration(cached.first_call))
     jax = next((port.first_call for port in ports if port.name == "jax"), None)
     ratios = fastest / medians[ours], medians[direct] / medians[ours]
-    return Result(*ratios, ours.first_call, cached.first_call, jax)
+    single = direct.first_call / (6 * medians[plain] + 0.05)
+    return Result(*ratios, single, ours.first_call, cached.first_call, jax)
 
 
 def summarise(results):
@@ -117,6 +119,10 @@ def summarise(results):
     print(f"\nOver {len(results)} workload(s):")
     print("  speed over the fastest port:", mean_and(min, each(lambda r: r.speed)))
     print("  unprepared time over prepared:", mean_and(max, each(lambda r: r.unprepared)))
+    print(
+        "  first unprepared call over 6 plain + 50 ms:",
+        mean_and(max, each(lambda r: r.single_call)),
+    )
     print("  cached first call, in seconds:", mean_and(max, each(lambda r: r.cached_first_call)))
     if beside_jax := each(lambda r: r.first_call_of_jax and r.first_call / r.first_call_of_jax):
         print("  first call over the jax port's:", mean_and(max, beside_jax))

@@ -197,6 +197,10 @@ def apply(name: str, dtype: np.dtype[Any], operands: Sequence[Number]) -> Number
     return formula(*operands)
 
 
+def less_product(dtype: np.dtype[Any], c: Number, a: Number, b: Number) -> Number:
+    return apply("subtract", dtype, [c, apply("multiply", dtype, [a, b])])
+
+
 def convert(number: Number, dtype: np.dtype[Any]) -> Number:
     part = real_dtype(dtype)
     if isinstance(number, Complex):

@@ -28,10 +28,6 @@ from wengert.primitives.buffers import static
 _WIDEST_SWEPT = 13  # Diagonals of the factors.
 
 
-def _less_product(dtype: np.dtype[Any], c: Number, a: Number, b: Number) -> Number:
-    return arithmetic.apply("subtract", dtype, [c, arithmetic.apply("multiply", dtype, [a, b])])
-
-
 def _neighbours(band: Memory, j: Size, count: int, direction: int = 1) -> Iterator[int]:
     """In a `for` statement: each k up to `count` for which `j + k * direction` is in the matrix."""
     for k in range(1, count + 1):
@@ -91,7 +87,7 @@ def _eliminate(a: Memory, swaps: Memory, j: Size, below: int, main: int) -> None
         for k in _neighbours(a, j, main):
             for i, multiplier in enumerate(multipliers, 1):
                 entry = j + k, main + i - k
-                a[entry] = _less_product(dtype, a[entry], multiplier, a[j + k, main - k])
+                a[entry] = arithmetic.less_product(dtype, a[entry], multiplier, a[j + k, main - k])
 
 
 @writes(BandedCholesky)
@@ -115,7 +111,7 @@ def _cholesky(workspace: Workspace, op: Op, *stacks: Memory) -> None:
                 for k in range(1, i + 1):
                     z = a[j, k]
                     z = Complex(z.re, -z.im) if isinstance(z, Complex) else z
-                    a[j + k, i - k] = _less_product(dtype, a[j + k, i - k], left, z)
+                    a[j + k, i - k] = arithmetic.less_product(dtype, a[j + k, i - k], left, z)
 
 
 class _Rows:
@@ -139,7 +135,7 @@ class _Rows:
         sweep(self.x.code, self.x.shape[1:], self.width, visit, unroll=self.x.shape[1] == 1)
 
     def subtract(self, i: Size, factor: Number, j: Size) -> None:
-        self._update([i, j], lambda a, b: [_less_product(self.dtype, a, factor, b)])
+        self._update([i, j], lambda a, b: [arithmetic.less_product(self.dtype, a, factor, b)])
 
     def divide(self, i: Size, pivot: Number) -> None:
         # The reciprocal does not wait for the previous row, as a quotient would.

@@ -28,10 +28,6 @@ def _own_loops(workspace: Workspace, *sizes: Size) -> Range | None:
     return partial(workspace.range, unroll=largest <= _LARGEST_UNROLLED)
 
 
-def _less_product(dtype: np.dtype[Any], c: Number, a: Number, b: Number) -> Number:
-    return arithmetic.apply("subtract", dtype, [c, arithmetic.apply("multiply", dtype, [a, b])])
-
-
 def _divided(dtype: np.dtype[Any], a: Number, b: Number) -> Number:
     return arithmetic.apply("divide", dtype, [a, arithmetic.convert(b, dtype)])
 
@@ -67,7 +63,7 @@ def _cholesky(workspace: Workspace, op: Op, *stacks: Memory) -> None:
                 factor[i, k] = left = _divided(dtype, factor[i, k], root)
                 for j in each(k + 1, i + 1):
                     above = _conjugate(factor[j, k])
-                    factor[i, j] = _less_product(dtype, factor[i, j], left, above)
+                    factor[i, j] = arithmetic.less_product(dtype, factor[i, j], left, above)
 
 
 @writes(LU)
@@ -113,7 +109,7 @@ def _eliminate(each: Range, a: Memory, swaps: Memory, k: Size) -> None:
     for i in each(k + 1, m):
         a[i, k] = multiplier = _divided(dtype, a[i, k], pivot)
         for j in each(k + 1, n):
-            a[i, j] = _less_product(dtype, a[i, j], multiplier, a[k, j])
+            a[i, j] = arithmetic.less_product(dtype, a[i, j], multiplier, a[k, j])
 
 
 @writes(RowOrder)
@@ -159,7 +155,7 @@ def _substitute(each: Range, how: TriangularSolve, a: Memory, x: Memory) -> None
             j = row(earlier)
             entry = a[j, i] if how.transposed else a[i, j]
             for c in each(0, k):
-                x[i, c] = _less_product(dtype, x[i, c], entry, x[j, c])
+                x[i, c] = arithmetic.less_product(dtype, x[i, c], entry, x[j, c])
         if not how.unit:
             for c in each(0, k):
                 x[i, c] = _divided(dtype, x[i, c], a[i, i])
