@@ -15,6 +15,7 @@ pytestmark = pytest.mark.skipif(os.name != "posix", reason="it looks at owners a
 SCRIPT = """
 import sys
 import numpy as np
+import scipy.special
 import wengert as wg
 from wengert.backends.native import jit
 
@@ -22,7 +23,7 @@ def f(x):
     u = x.copy()
     for _ in range(10):
         u[1:] += 0.1 * np.sin(u[:-1])
-    return np.sum(u @ np.outer(u, x))
+    return np.sum(u @ np.outer(u, scipy.special.j0(x)))
 
 compiled, optimise = [], jit._optimise
 jit._optimise = lambda *args: compiled.append(optimise(*args))

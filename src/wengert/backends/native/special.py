@@ -26,7 +26,8 @@ _BERNOULLI = (1 / 6, -1 / 30, 1 / 42, -1 / 30, 5 / 66, -691 / 2730, 7 / 6)  # Bâ
 
 
 class _Routine(NamedTuple):
-    address: int
+    name: str
+    address: int  # It differs between processes, so the code's text must not have it.
     parameters: tuple[np.dtype[np.generic], ...]
     outputs: int  # Results that it stores through pointers, if it returns none.
     trailing: tuple[str, ...]  # Cython's own arguments.
@@ -37,7 +38,7 @@ def _signature(capsule: object) -> str:
     return repr(capsule).split('"')[1].removesuffix(")")
 
 
-def _parsed(capsule: object) -> _Routine | None:
+def _parsed(name: str, capsule: object) -> _Routine | None:
     result, _, listed = _signature(capsule).partition(" (")
     parameters, outputs, trailing = [], 0, []
     for parameter in listed.split(", "):
@@ -53,7 +54,7 @@ def _parsed(capsule: object) -> _Routine | None:
             return None
     if result != ("void" if outputs else "double"):
         return None
-    return _Routine(capsule_pointer(capsule), tuple(parameters), outputs, tuple(trailing))
+    return _Routine(name, capsule_pointer(capsule), tuple(parameters), outputs, tuple(trailing))
 
 
 @cache
@@ -62,7 +63,7 @@ def _overloads(function: str) -> list[_Routine]:
 
     exported = vars(cython_special)["__pyx_capi__"]
     names = (name for name in exported if re.fullmatch(rf"(__pyx_fuse_[\d_]+)?{function}", name))
-    return [found for name in names if (found := _parsed(exported[name]))]
+    return [found for name in names if (found := _parsed(name, exported[name]))]
 
 
 def is_exported(function: str) -> bool:
@@ -79,7 +80,7 @@ def _best_overload(function: str, operands: Sequence[Value]) -> _Routine:
 
 def _wrapper(module: Module, overload: _Routine) -> str:
     """A function of the module that takes only the operands, and returns all the results."""
-    name = f"wengert.special.{overload.address:x}"
+    name = f"wengert.special.{overload.name}"
     if name in module.parts:
         return name
     operands = [f"{llvm_type(dtype)} %x{k}" for k, dtype in enumerate(overload.parameters)]
