@@ -127,6 +127,11 @@ def _has_changed(containers: Sequence[Any], contents: list[list[Any]]) -> bool:
     return not all(map(same_contents, containers, contents))
 
 
+def is_report(primitive: object) -> bool:
+    call = primitive.function if isinstance(primitive, Opaque) else None
+    return isinstance(call, _Call) and call.nature is Nature.REPORT
+
+
 def _references(held: list[Any]) -> int:
     return sys.getrefcount(held[0])
 

@@ -6,7 +6,7 @@ The signals derive from BaseException, so that the `except Exception` of traced 
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -99,6 +99,7 @@ class Region:
         self.trips = trips  # None for an arm.
         self.scope = Scope(shares_integers)
         self.params: set[Atom] = set()
+        self.choose: Callable[[Atom], bool] | None = None  # Set if every path will be traced.
         self.slots: dict[Slot, Any] = {}  # What each held before.
         self.storages: dict[Storage, Atom] = {}
         self.born: dict[int, object] = {}

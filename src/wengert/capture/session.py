@@ -58,7 +58,12 @@ class Session:
         return self.values.of(x)
 
     def decide(self, condition: Atom) -> bool:
-        answer = bool(self.peek(condition))
+        try:
+            answer = bool(self.peek(condition))
+        except CannotStage as signal:
+            if signal.region is not self.region or signal.region.choose is None:
+                raise
+            return signal.region.choose(condition)
         check(condition if answer else ~condition, Remedy.RETRACE, f"a condition is {answer}")
         return answer
 

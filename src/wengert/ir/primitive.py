@@ -49,6 +49,7 @@ class Primitive:
 
     effect: Effect = Effect.NONE
     differentiable: bool = True  # False where the result is constant between jumps.
+    is_auxiliary: bool = False  # True if it only serves an operation that has the derivative.
     moves_data: bool = False  # True if it only copies and adds up its inexact operands.
     foldable: bool = True  # Whether constant operands make a constant result.
     stacks: bool = False  # True if all but the last two axes of each operand only stack problems.

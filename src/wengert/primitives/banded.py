@@ -67,6 +67,7 @@ class BandedLU(Stacked):
     below: int
     above: int
     differentiable = False
+    is_auxiliary = True
 
     @property
     def name(self) -> str:

@@ -67,6 +67,7 @@ class PackedFactor(Primitive):
 
     shelf: Shelf = field(repr=False)
     differentiable = False  # It is a step of `SelectedInverse`, which has the derivatives.
+    is_auxiliary = True
 
     def result_type(self, values: Atom, ticket: Atom, *imaginary: Atom) -> ArrayType:
         size = _filled(self.shelf.pattern)[0].size

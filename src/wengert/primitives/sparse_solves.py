@@ -78,6 +78,7 @@ class SparseFactor(Primitive):
     shelf: Shelf = field(repr=False)
     warns: bool = field(default=False, repr=False)
     differentiable = False
+    is_auxiliary = True
 
     def result_type(self, values: Atom) -> ArrayType:
         return ArrayType((), INT)

@@ -20,6 +20,7 @@ class Takahashi(Primitive):
 
     triangle: Pattern
     differentiable = False  # It is a step of `SelectedInverse`, which has the derivatives.
+    is_auxiliary = True
 
     def result_type(self, factor: Atom) -> ArrayType:
         assert factor.shape == (self.triangle.size,)

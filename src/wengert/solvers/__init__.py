@@ -1,7 +1,7 @@
 """SciPy's root finders and integrators, differentiated by their mathematics.
 
-A callback is traced into a closed program (`callbacks`, `places`, `programs`), on which SciPy
-computes the value (`calls`, `results`). A root's derivative then comes from its equation
+A callback is traced into a closed program (`callbacks`, `paths`, `places`, `programs`), on which
+SciPy computes the value (`calls`, `results`). A root's derivative then comes from its equation
 (`implicit`). That of an integral or a trajectory comes from a further problem of the same kind
 (`solutions`, `problems`, `flows`, `stepping`, `integrals`), with a term for each discontinuity that
 moves (`switches`, `decisions`). The other modules hold the rules for SciPy's functions.

@@ -12,6 +12,7 @@ import numpy as np
 from wengert.capture import conversions
 from wengert.capture.evaluator import Evaluator
 from wengert.capture.lazy import VARIES
+from wengert.capture.opaque import is_report
 from wengert.capture.regions import CannotStage, Site
 from wengert.errors import TraceError
 from wengert.ir import (
@@ -21,19 +22,24 @@ from wengert.ir import (
     Block,
     Const,
     Effect,
+    Op,
+    Scope,
     Var,
     append,
     build,
     current,
+    define,
     inline,
 )
 from wengert.library.operands import atom, fixed, fixed_extent, is_python_number
 from wengert.library.tracer import Unsupported
 from wengert.library.values import Array, new_array, new_scalar
 from wengert.primitives import elementwise as el
-from wengert.primitives.control import UNBOUNDED
+from wengert.primitives.control import UNBOUNDED, Branch
 from wengert.primitives.effects import Check, Remedy, check
 from wengert.primitives.reductions import all_of
+from wengert.primitives.structure import zeros_like
+from wengert.solvers.paths import Choices, Path, all_paths
 from wengert.solvers.places import Place, written_places
 from wengert.solvers.programs import NUMBER, Program
 from wengert.solvers.results import zeros
@@ -146,10 +152,42 @@ def _traced(
     has_parts: bool,
     places: Sequence[Place],
 ) -> _Pass:
+    passes: list[_Pass] = []
+
+    def follow(answers: Sequence[bool]) -> Path:
+        choices = Choices(ev.values, answers)
+        passes.append(_one_path(ev, function, arguments, has_parts, places, choices))
+        return Path(passes[-1].block, choices.made)
+
+    while True:  # Paths begin alike only once it is settled which loops and branches are kept.
+        failed = set(ev.hints.failures)
+        block = all_paths(follow)
+        if len(passes) == 1 or set(ev.hints.failures) == failed:
+            break
+        passes.clear()
+    passes = [x for x in passes if x.block.results]
+    if any(x.places != passes[0].places for x in passes):
+        raise Unsupported("its callback changes something on only some of its paths")
+    if block.effect == Effect.WORLD:
+        block = prune(_without_rare_reports(block))
+    if block.effect == Effect.WORLD:
+        raise Unsupported("its callback prints, draws random numbers or calls compiled code")
+    is_python = list(map(all, zip(*(x.is_python for x in passes))))
+    return _Pass(block, is_python, passes[0].places, all(x.returns_buffer for x in passes))
+
+
+def _one_path(
+    ev: Evaluator,
+    function: Callable[..., Any],
+    arguments: Sequence[Argument],
+    has_parts: bool,
+    places: Sequence[Place],
+    choices: Choices,
+) -> _Pass:
     params, region = [Var(x.type) for x in arguments] + [Var(x.type) for x in places], None
     try:
         with ev.attempt(Site("callback", None, current.location), None, UNBOUNDED) as region:
-            region.params = set(params)
+            region.params, region.choose = set(params), choices.choose
             for place, x in zip(places, params[len(arguments) :]):
                 place.assign(ev, x)
             given = [
@@ -169,13 +207,28 @@ def _traced(
         reason = _NEEDS_VALUE if signal.reason == VARIES else signal.reason
         raise Unsupported(f"its callback cannot be traced: {reason}") from None
     except Exception as error:  # If a real call raises it too, SciPy will show that.
+        if choices.made and region and not isinstance(error, TraceError | Unsupported):
+            return _Pass(Block(params, region.scope.ops, []), [], [], False)
         problem = error.problem if isinstance(error, TraceError) else error
         raise Unsupported(f"its callback cannot be traced: {problem}") from None
     block = prune(Block(params, region.scope.ops, results))
-    if block.effect == Effect.WORLD:
-        raise Unsupported("its callback prints, draws random numbers or calls compiled code")
     returns_buffer = isinstance(returned, Array) and returned.storage in region.storages
     return _Pass(block, list(map(is_python_number, parts)), list(written), returns_buffer)
+
+
+def _without_rare_reports(block: Block, is_arm: bool = False) -> Block:
+    """A report in an arm becomes a check that the arm is not taken."""
+    with Scope() as scope:
+        for op in block.ops:
+            if is_arm and is_report(op.primitive):
+                check(Const(False), Remedy.STEP, "it prints nothing")
+                for y in op.results:
+                    define(y, el.identity, zeros_like(y))
+            else:
+                inner = is_arm or isinstance(op.primitive, Branch)
+                blocks = [_without_rare_reports(b, inner) for b in op.blocks]
+                append(Op(op.primitive, op.operands, op.results, blocks, op.location))
+    return Block(block.params, scope.ops, block.results)
 
 
 def _require_same(a: Atom, b: Atom, claim: str) -> None:

@@ -166,7 +166,7 @@ def _is_stepwise(op: Op) -> bool:
         )
         return is_constant and op.primitive.label != "fetch"
     is_exempt = op.primitive is el.isfinite or isinstance(op.primitive, Underivable)
-    return not op.primitive.differentiable and not is_exempt
+    return not (op.primitive.differentiable or op.primitive.is_auxiliary or is_exempt)
 
 
 def _digest(x: Atom) -> Atom:

@@ -1,0 +1,88 @@
+"""Callbacks whose arms cannot be merged, and sparse solves inside callbacks."""
+
+import numpy as np
+import pytest
+from scipy import sparse
+from scipy.integrate import quad, solve_ivp
+from scipy.linalg import solve_banded
+from scipy.optimize import brentq
+from scipy.sparse.linalg import spsolve
+
+import wengert as wg
+
+
+def end_of(rate, y0=(0.0,)):
+    return solve_ivp(rate, (0, 1), y0, max_step=0.02, rtol=1e-8, atol=1e-10).y[0, -1]
+
+
+@pytest.mark.parametrize(("n", "orders"), [(7, [1]), (2, [1, -1])])
+def test_a_schedule_that_is_searched_with_break(n, orders):
+    def infused(rates, starts):
+        def rate(t, y):
+            for dose in [{"start": starts[k], "rate": rates[k]} for k in range(n)]:
+                if dose["start"] <= t < dose["start"] + 0.05:
+                    return dose["rate"] - y
+            return -y
+
+        return end_of(rate)
+
+    slope, rates = wg.jit(wg.grad(infused, (0, 1))), 1.0 + np.arange(n)
+    for starts in (rates[::order] / 10 for order in orders):
+        each = np.exp(starts - 1) * np.expm1(0.05)
+        np.testing.assert_allclose(slope(rates, starts), [each, rates * each], rtol=1e-6)
+
+
+def test_a_named_regime_has_its_jump():
+    def level(k):
+        return end_of(lambda t, y: [{"low": k, "high": 3}["low" if y[0] < 0.5 else "high"]])
+
+    assert wg.grad(level)(2.0) == pytest.approx(3 * 0.5 / 2**2)
+
+
+def test_lists_of_any_length_and_generators():
+    def area(a):
+        def height(t):
+            ramps = [a * (t - s) for s in (0.25, 0.5) if s <= t]
+            return sum(ramps) + next(h for end, h in ((0.5, 1), (2, a**2)) if t < end)
+
+        return quad(height, 0, 1, points=[0.25, 0.5])[0]
+
+    assert wg.grad(area)(3.0) == pytest.approx((0.75**2 + 0.5**2) / 2 + 3)
+    assert wg.derivative(area, 2)(3.0) == pytest.approx(1)
+
+
+def test_a_path_that_raises():
+    def root(a):
+        return brentq(lambda x: next(k * x for k in (1, 2) if x < k) - a, 0, a / 2 + 0.4)
+
+    slope = wg.jit(wg.grad(root))
+    assert slope(3.0) == pytest.approx(0.5)
+    with pytest.raises(StopIteration):
+        slope(3.5)
+
+
+def test_a_print_matters_only_if_it_happens(capsys):
+    def last(k, late):
+        def rate(t, y):
+            if t > late:
+                print("late", t)
+            return [k]
+
+        return end_of(rate)
+
+    slope = wg.jit(wg.value_and_grad(last))
+    assert slope(2.0, 5.0) == pytest.approx((2, 1)) and not capsys.readouterr().out
+    with pytest.raises(wg.TraceError, match="prints"):
+        slope(2.0, 0.99)
+
+
+@pytest.mark.parametrize(
+    "divide",
+    [
+        lambda d, b: spsolve(sparse.diags_array(d).tocsc(), b),
+        lambda d, b: solve_banded((1, 1), np.array([0 * d, d, 0 * d]), b),
+    ],
+)
+def test_a_factorisation_is_no_discontinuity(divide):
+    slope = wg.grad(lambda k: end_of(lambda t, y: divide(y, np.full(3, k)), np.ones(3)))
+    assert slope(4.0) == pytest.approx(1 / 3)  # y is sqrt(1 + 2 k t).
