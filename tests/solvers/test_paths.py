@@ -86,3 +86,54 @@ def test_a_print_matters_only_if_it_happens(capsys):
 def test_a_factorisation_is_no_discontinuity(divide):
     slope = wg.grad(lambda k: end_of(lambda t, y: divide(y, np.full(3, k)), np.ones(3)))
     assert slope(4.0) == pytest.approx(1 / 3)  # y is sqrt(1 + 2 k t).
+
+
+@pytest.mark.parametrize(
+    "pick",
+    [
+        lambda a, k: [{"k": a}, {"k": 1}, {"k": a**2}][k - 3]["k"],
+        lambda a, k: {0: a, 2: a**2}.get(k, 1),
+        lambda a, k: a if k in {0, 7} else {1: 1, 2: a**2}[k],
+    ],
+)
+def test_a_computed_integer_as_a_key(pick):
+    slope = wg.grad(lambda a: quad(lambda t: pick(a, int(t)), 0, 3, points=[1, 2])[0])
+    assert slope(3.0) == pytest.approx(7)
+
+
+class Tank:
+    def __init__(self, k):
+        self.k, self.flow = k, np.zeros(1)
+
+    def rate(self, t, y):
+        self.flow = self.k * y
+        return -self.flow
+
+    def half_life(self, event):
+        event.terminal = True
+        return solve_ivp(self.rate, (0, 9), [1.0], events=event, rtol=1e-9, atol=1e-9).t[-1]
+
+
+def test_a_callback_that_stores_an_array_beside_an_event():
+    def half_life(k, tank):
+        tank.k = k
+        return tank.half_life(lambda t, y: y[0] - 0.5)
+
+    traced, plain = Tank(0), Tank(0)
+    assert wg.grad(half_life)(2.0, traced) == pytest.approx(-np.log(2) / 4)
+    half_life(2.0, plain)
+    np.testing.assert_allclose(traced.flow, plain.flow, rtol=1e-9)
+
+
+def test_what_an_earlier_call_stored_is_refused():
+    def by_event(k):
+        tank = Tank(k)
+        return tank.half_life(lambda t, y: y[0] - 0.5 + 0.01 * tank.flow[0])
+
+    def lagging(k):
+        tank = Tank(k)
+        return end_of(lambda t, y: 0.01 * tank.flow + tank.rate(t, y), [1.0])
+
+    for f, cause in (by_event, "another might read"), (lagging, "earlier calls"):
+        with pytest.raises(wg.TraceError, match=cause):
+            wg.grad(f)(2.0)

@@ -8,6 +8,8 @@ import operator
 from collections.abc import Callable, KeysView, Sequence
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from wengert.capture import (
     attributes,
     collectors,
@@ -21,7 +23,7 @@ from wengert.capture import (
 )
 from wengert.capture.bytecode import MISSING
 from wengert.capture.iteration import Range
-from wengert.ir import emit
+from wengert.ir import INT, Const, emit
 from wengert.library.values import Array, Scalar, Traced, concrete
 from wengert.primitives import elementwise as el
 from wengert.primitives.effects import Frozen
@@ -77,6 +79,25 @@ def as_key(ev: Evaluator, key: Any) -> Any:
     return key.plain() if isinstance(key, Range) else concrete(key)
 
 
+def _key_in(ev: Evaluator, thing: Any, key: Any) -> Any:
+    """A key to look up. Where each path is traced, an integer is compared with those that exist.
+
+    Any other one then stands for all that are missing.
+    """
+    is_integer = isinstance(key, Scalar) and key.dtype.kind == "i"
+    if not (is_integer and ev.region and ev.region.choose) or isinstance(key.atom, Const):
+        return as_key(ev, key)
+    if type(thing) not in (list, tuple, dict, set, frozenset):
+        return as_key(ev, key)
+    known = list(thing if type(thing) is frozenset else ev.heap.contents(thing))
+    if isinstance(thing, list | tuple):
+        known = list(range(-len(known), len(known)))
+    if not all(isinstance(k, int | np.integer) for k in known):
+        return as_key(ev, key)
+    matches = (k for k in known if ev.decide(el.equal(el.convert(key.atom, INT), int(k))))
+    return next(matches, max(known, default=0) + 1)
+
+
 def _array_index(ev: Evaluator, index: Any) -> Any:
     if isinstance(index, tuple):
         return tuple(_array_index(ev, part) for part in index)
@@ -98,7 +119,7 @@ def get_item(ev: Evaluator, thing: Any, index: Any) -> Any:
 
 def _get_plainly(ev: Evaluator, thing: Any, index: Any) -> Any:
     if isinstance(thing, dict):
-        return _get_entry(ev, thing, as_key(ev, index))
+        return _get_entry(ev, thing, _key_in(ev, thing, index))
     if type(thing) is list and type(index) is int and index < 0:
         return collectors.from_end(ev, thing, index)
     if isinstance(thing, list) and type(index) is int and 0 <= index < list.__len__(thing):
@@ -116,7 +137,7 @@ def _get_plainly(ev: Evaluator, thing: Any, index: Any) -> Any:
             if at := objects.stacked(items(thing), fewest=1):
                 return at(index)
     lookup = getattr(kinds.compiled_base(type(thing)), "__getitem__", operator.getitem)
-    found = lookup(thing, as_key(ev, index))
+    found = lookup(thing, _key_in(ev, thing, index))
     return ev.heap.born(found) if isinstance(index, slice) else ev.wrapped(found, deep=False)
 
 
@@ -184,12 +205,12 @@ def _contains_plainly(ev: Evaluator, thing: Any, item: Any) -> Any:
     if isinstance(thing, Array):
         return objects.as_bool(ev, ev.call(operator.eq, [thing, item]).any())
     if isinstance(thing, dict):
-        return ev.heap.load(thing, as_key(ev, item)) is not MISSING
+        return ev.heap.load(thing, _key_in(ev, thing, item)) is not MISSING
     if isinstance(thing, set):
-        return set.__contains__(ev.heap.contents(thing), as_key(ev, item))
+        return set.__contains__(ev.heap.contents(thing), _key_in(ev, thing, item))
     is_hashed = isinstance(thing, KeysView) and kinds.is_compiled(type(thing))
     if is_hashed or isinstance(thing, frozenset | str | bytes | range):
-        return as_key(ev, item) in thing
+        return _key_in(ev, thing, item) in thing
     # Numbers in a sequence can be compared past a match; an iterator must stop at it.
     goes_on = isinstance(thing, list | tuple) and forms.is_numeric(item)
     found: Any = False
@@ -214,7 +235,7 @@ def as_dict(ev: Evaluator, source: Any = (), /, **more: Any) -> dict[Any, Any]:
 
 
 def _get(ev: Evaluator, mapping: Any, key: Any, default: Any = None) -> Any:
-    value = ev.heap.load(mapping, as_key(ev, key))
+    value = ev.heap.load(mapping, _key_in(ev, mapping, key))
     return default if value is MISSING else value
 
 

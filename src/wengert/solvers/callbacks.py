@@ -54,6 +54,7 @@ class Argument(NamedTuple):
 
 
 FLOAT = Argument(NUMBER, is_python=True)
+SHARED = "one of its callbacks changes something that another might read"
 _NEEDS_VALUE = "the length of a list, a type or some other Python object depends on its argument"
 
 
@@ -72,6 +73,7 @@ class Callback:
     places: Sequence[Place] = ()
     again: Program | None = None
     returns_buffer: bool = False  # It returns the same array every time.
+    avoids: Sequence[Place] = ()  # Those of another callback.
 
     @property
     def type(self) -> ArrayType:
@@ -123,9 +125,14 @@ def trace(
     function: Callable[..., Any],
     arguments: Sequence[Argument],
     has_parts: bool = False,
+    others: Sequence[Place] = (),
 ) -> Callback:
-    """Trace `function` for all values of its arguments. With `has_parts`, it returns several."""
-    first = _traced(ev, function, arguments, has_parts, [])
+    """Trace `function` for all values of its arguments. With `has_parts`, it returns several.
+
+    It must leave alone the places that the `others` among a solver's callbacks write to.
+    """
+    first = _traced(ev, function, arguments, has_parts, others)
+    first = _apart_from(others, first) if others else first
     blocks = [first.block]
     if first.places:
         second = _traced(ev, function, arguments, has_parts, first.places)
@@ -142,6 +149,7 @@ def trace(
         first.places,
         next(iter(again), None),
         first.returns_buffer,
+        others,
     )
 
 
@@ -214,6 +222,17 @@ def _one_path(
     block = prune(Block(params, region.scope.ops, results))
     returns_buffer = isinstance(returned, Array) and returned.storage in region.storages
     return _Pass(block, list(map(is_python_number, parts)), list(written), returns_buffer)
+
+
+def _apart_from(places: Sequence[Place], found: _Pass) -> _Pass:
+    """The pass without these places, which it must neither read nor write."""
+    block, count = found.block, len(found.is_python)
+    arguments, contents = block.params[: -len(places)], block.params[-len(places) :]
+    own = prune(Block(arguments, block.ops, block.results[:count]))
+    is_unchanged = dict(zip(found.places, block.results[count:])) == dict(zip(places, contents))
+    if not is_unchanged or not set(contents).isdisjoint(own.free):
+        raise Unsupported(SHARED)
+    return found._replace(block=own, places=[])
 
 
 def _without_rare_reports(block: Block, is_arm: bool = False) -> Block:

@@ -27,7 +27,8 @@ from wengert.library.values import Scalar, concrete, new_array, new_scalar
 from wengert.primitives import elementwise as el
 from wengert.primitives.effects import Check, Opaque, Remedy
 from wengert.solvers import results
-from wengert.solvers.callbacks import Argument, Callback, trace
+from wengert.solvers.callbacks import SHARED, Argument, Callback, trace
+from wengert.solvers.places import Place
 from wengert.solvers.programs import DOUBLE
 
 Rule = Callable[["Call"], Any]
@@ -112,7 +113,11 @@ class Call:
         def body(*given: Any) -> Any:
             return self.ev.call(function, [*given, *self.extra], self.keywords)
 
-        return trace(self.ev, body, arguments, has_parts)
+        return trace(self.ev, body, arguments, has_parts, self._places)
+
+    @property
+    def _places(self) -> list[Place]:
+        return [x for its, _ in self._callbacks.values() for f in its for x in f.places]
 
     def callback(self, name: str, *arguments: Argument, has_parts: bool = False) -> Callback:
         """Trace the argument of this name. SciPy will get the compiled program in its place."""
@@ -140,7 +145,9 @@ class Call:
             return (lambda *given: frames[-1].real(compiled(*given))) if frames else compiled
 
         try:
-            self.replace(name, [trace(self.ev, entries, arguments)], assembling)
+            self.replace(
+                name, [trace(self.ev, entries, arguments, others=self._places)], assembling
+            )
         except Unsupported as error:
             raise Unsupported(
                 f"{error}; that is {name}, which the derivative can do without"
@@ -171,9 +178,9 @@ class Call:
         if exporter.has_objects:
             raise Unsupported("it is given a function or an object that its rule does not cover")
         callbacks = [callback for its, _ in self._callbacks.values() for callback in its]
-        places = [place for callback in callbacks for place in callback.places]
-        if places and len(callbacks) > 1:
-            raise Unsupported("one of its callbacks changes something that another might read")
+        places = self._places
+        if places and any(places not in (f.places, f.avoids) for f in callbacks):
+            raise Unsupported(SHARED)
         operands = [*exporter.atoms, *(x for callback in callbacks for x in callback.lifted)]
         run = self._run = _Run(
             through or self.function,
@@ -264,7 +271,10 @@ class _Run:
             iter(values[self.count :]),
         )
         for name, (callbacks, make) in self.callbacks.items():
-            bound = [c.bound([next(lifted) for _ in c.lifted], contents) for c in callbacks]
+            bound = [
+                c.bound([next(lifted) for _ in c.lifted], contents if c.places else [])
+                for c in callbacks
+            ]
             keywords[name] = make(*bound)
         return self.function(**keywords), contents
 
