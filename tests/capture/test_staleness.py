@@ -278,3 +278,23 @@ def test_callable_objects_of_one_class_keep_their_own_rules():
 def test_the_shape_of_an_opaque_result_is_checked_even_if_its_contents_are_unused():
     g = wg.prepare(lambda x, y: len(np.setxor1d(x, y)) * x.sum(), np.ones(3), np.ones(3))
     assert g(np.arange(3.0), np.ones(3)) == 6
+
+
+@pytest.mark.parametrize(
+    "key", [lambda x: round(x[0], 8), lambda x: tuple(x.round(8)), lambda x: x.round(8).tobytes()]
+)
+def test_a_memo_with_a_rounded_key_is_found(key):
+    def f(x, cache):
+        if key(x) not in cache:
+            cache[key(x)] = np.sum(x**2)
+        return cache[key(x)]
+
+    cache = {}
+    assert_allclose(wg.grad(f)(X, cache), 2 * X)
+    with pytest.raises(wg.TraceError, match="memoised"):
+        wg.grad(f)(X, cache)
+
+
+def test_a_table_that_is_only_read_is_no_memo():
+    table = {0.5: 3.0}
+    assert wg.grad(lambda t: t * table[round(t, 1)])(0.52) == 3

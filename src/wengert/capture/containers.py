@@ -20,6 +20,7 @@ from wengert.capture import (
     matrices,
     objects,
     opaque,
+    recall,
 )
 from wengert.capture.bytecode import MISSING
 from wengert.capture.iteration import Range
@@ -86,7 +87,10 @@ def _key_in(ev: Evaluator, thing: Any, key: Any) -> Any:
     """
     is_integer = isinstance(key, Scalar) and key.dtype.kind == "i"
     if not (is_integer and ev.region and ev.region.choose) or isinstance(key.atom, Const):
-        return as_key(ev, key)
+        plain = as_key(ev, key)
+        if isinstance(thing, dict) and ev.is_old(thing) and ev.assigns("[]"):
+            _forbid_recall(ev, thing, key, plain)
+        return plain
     if type(thing) not in (list, tuple, dict, set, frozenset):
         return as_key(ev, key)
     known = list(thing if type(thing) is frozenset else ev.heap.contents(thing))
@@ -96,6 +100,16 @@ def _key_in(ev: Evaluator, thing: Any, key: Any) -> Any:
         return as_key(ev, key)
     matches = (k for k in known if ev.decide(el.equal(el.convert(key.atom, INT), int(k))))
     return next(matches, max(known, default=0) + 1)
+
+
+def _forbid_recall(ev: Evaluator, cache: Any, key: Any, plain: Any) -> None:
+    parts = [
+        x.handle if isinstance(x, kinds.Foreign) else x.atom
+        for x in ev.leaves(key)
+        if isinstance(x, kinds.Foreign) or (isinstance(x, Scalar) and x.atom.is_inexact)
+    ]
+    if parts and dict.__contains__(cache, plain):
+        recall.forbid_rounded_key(parts)
 
 
 def _array_index(ev: Evaluator, index: Any) -> Any:
