@@ -34,7 +34,8 @@ from wengert.primitives.effects import Check, Remedy, check
 from wengert.primitives.structure import full
 
 _MOST_PATHS = 128
-_TOO_MANY = f"over {_MOST_PATHS} paths through it differ in a type, a length or some Python object"
+_MOST_CHOICES = 40  # On one path. A loop that may go on for ever is given up at this depth.
+_TOO_MANY = "too many paths through it differ in a type, a length or some Python object"
 
 
 class Choices:
@@ -49,7 +50,7 @@ class Choices:
         self._ranges: dict[Atom, tuple[float, float]] = {}
 
     def choose(self, condition: Atom) -> bool:
-        if (k := len(self.made)) >= _MOST_PATHS:
+        if (k := len(self.made)) >= _MOST_CHOICES:
             raise Unsupported(_TOO_MANY)
         answer, is_open = k < len(self.given) and self.given[k], True
         if found := self._threshold(condition):
