@@ -8,7 +8,7 @@ import scipy.fft
 import scipy.linalg
 import scipy.special
 from numpy.testing import assert_allclose
-from scipy.linalg import cython_blas, cython_lapack
+from scipy.linalg import cython_lapack
 
 import wengert as wg
 from wengert.backends.native import compile_program, cpython, jit, lapack
@@ -42,9 +42,9 @@ def test_rules_that_fail_to_load(monkeypatch, package, name):
 
 def check_runs_on_numpy(reason):
     with pytest.warns(RuntimeWarning, match=reason):
-        g = wg.prepare(wg.grad(lambda x: np.sum(np.sin(x @ x))), X)
+        g = wg.prepare(wg.grad(lambda x: np.linalg.slogdet(np.sin(x))[1]), X)
     assert "run as NumPy" in wg.explain(g)
-    assert_allclose(g(X), np.cos(X @ X) @ X.T + X.T @ np.cos(X @ X), atol=1e-11)
+    assert_allclose(g(X), np.cos(X) * np.linalg.inv(np.sin(X)).T, atol=1e-11)
 
 
 def test_lapack_with_wide_integers(monkeypatch):
@@ -61,9 +61,9 @@ def test_lapack_with_wide_integers(monkeypatch):
 
 
 def test_routine_that_is_not_exported(monkeypatch):
-    monkeypatch.delitem(cython_blas.__pyx_capi__, "dgemm")
+    monkeypatch.delitem(cython_lapack.__pyx_capi__, "dgetrf")
     lapack.address_of.cache_clear()
-    check_runs_on_numpy("does not export dgemm")
+    check_runs_on_numpy("does not export dgetrf")
 
 
 def test_size_too_large_for_blas():
