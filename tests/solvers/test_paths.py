@@ -137,3 +137,14 @@ def test_what_an_earlier_call_stored_is_refused():
     for f, cause in (by_event, "another might read"), (lagging, "earlier calls"):
         with pytest.raises(wg.TraceError, match=cause):
             wg.grad(f)(2.0)
+
+
+def test_a_sparse_jacobian_with_two_patterns_is_refused():
+    def last(k):
+        def jac(t, y):
+            return sparse.csc_array(([-k], ([0], [0] if t < 0.5 else [1])), shape=(2, 2))
+
+        return solve_ivp(lambda t, y: -k * y, (0, 1), [1, 1], "BDF", jac=jac).y[0, -1]
+
+    with pytest.raises(wg.TraceError, match="that is jac"):
+        wg.grad(last)(1.0)

@@ -139,10 +139,12 @@ class Call:
             if not is_sparse(found):
                 return found
             frames.append((matrix := read(found)).frame)
+            if frames[0] is not matrix.frame:
+                raise Unsupported("its sparse pattern depends on its argument")
             return new_array(matrix.data)
 
         def assembling(compiled: Callable[..., Any]) -> Callable[..., Any]:
-            return (lambda *given: frames[-1].real(compiled(*given))) if frames else compiled
+            return (lambda *given: frames[0].real(compiled(*given))) if frames else compiled
 
         try:
             self.replace(
