@@ -51,6 +51,13 @@ def test_lists_of_any_length_and_generators():
     assert wg.derivative(area, 2)(3.0) == pytest.approx(1)
 
 
+def test_a_list_that_a_kept_loop_filters():
+    def area(knots):
+        return quad(lambda t: len([k for k in knots if k < t]), 0, 1, points=knots)[0]
+
+    np.testing.assert_allclose(wg.grad(area)(np.array([0.2, 0.7, 0.4, 0.5, 0.9])), -1)
+
+
 def test_a_path_that_raises():
     def root(a):
         return brentq(lambda x: next(k * x for k in (1, 2) if x < k) - a, 0, a / 2 + 0.4)

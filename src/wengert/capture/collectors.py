@@ -25,6 +25,7 @@ if TYPE_CHECKING:
 
 _MOST_ELEMENTS = 1 << 25
 _FURTHEST_BACK = 4
+_MOST_LENGTHS = 32
 
 
 class Collector:
@@ -63,7 +64,7 @@ class Collector:
         """After the loop, put the rows in the list."""
         for buffer in self.buffers:
             forms.entangle(evaluator, buffer, self.site)
-        count = fixed_extent(integer(self.state["count"]))  # Its guard also covers a wrong guess.
+        count = self._count(evaluator)
         if count > self.capacity:
             evaluator.hints.appended[self.site] = count
             raise Restart
@@ -71,6 +72,16 @@ class Collector:
             rows = (_row(form, buffer, k) for form, buffer in zip(self.leaf_forms, self.buffers))
             evaluator.heap.append(self.target, item := self.form.build(rows))
             forms.freeze_records(evaluator, self.form, [item], self.site)
+
+    def _count(self, evaluator: Evaluator) -> int:
+        """Where each path is traced, a short list has one for each length."""
+        count, region = integer(self.state["count"]), evaluator.region
+        is_short = not self.is_guessing and self.capacity <= _MOST_LENGTHS
+        if isinstance(count, int) or not (is_short and region and region.choose):
+            return fixed_extent(count)  # Its guard also covers a wrong guess.
+        return next(
+            (k for k in range(self.capacity) if evaluator.decide(count <= k)), self.capacity
+        )
 
 
 def _row(form: forms.Form, buffer: Storage, k: int) -> Any:
