@@ -139,7 +139,7 @@ def test_a_bad_budget_is_named(memory):
 
 
 LONG_SIMULATION = """
-import resource, numpy as np, wengert as wg
+import numpy as np, wengert as wg
 
 def heat(k, u):
     u = u.copy()
@@ -153,7 +153,8 @@ u = np.sin(angle * np.arange(n))
 slope = wg.grad(heat)(np.full(n, 0.2), u).sum()
 rate = 2 * np.cos(angle) - 2  # A sine is an eigenvector: each step scales it by 1 + k rate.
 assert np.isclose(slope, u @ u * 40_000 * rate * (1 + 0.2 * rate) ** 39_999, rtol=1e-7)
-print(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss)
+# Not getrusage, which starts from the peak of the parent process.
+print(open("/proc/self/status").read().partition("VmHWM:")[2].split()[0])
 """
 
 

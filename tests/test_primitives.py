@@ -245,7 +245,7 @@ def descendants(kind):
 
 def test_every_primitive_has_a_row():
     for module in pkgutil.walk_packages(wengert.__path__, "wengert."):
-        if module.name.split(".")[1] not in ("bridges", "engines"):  # They import other frameworks.
+        if not {"bridges", "engines"} & set(module.name.split(".")):  # They import JAX and PyTorch.
             importlib.import_module(module.name)
     seen = {op.primitive for c in CASES for trial in c.trials for op in walk(trial.block.ops)}
     kinds = [kind for kind in descendants(Primitive) if kind.__module__.startswith("wengert.")]

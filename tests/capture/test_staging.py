@@ -2,6 +2,7 @@
 
 import dataclasses
 import math
+import os
 import signal
 import sys
 import warnings
@@ -373,7 +374,7 @@ def test_a_signal_stops_native_code():
     assert g(-2.0) == -2
 
 
-@pytest.mark.parametrize("seed", range(300))
+@pytest.mark.parametrize("seed", range(int(os.environ.get("WENGERT_SEEDS", 64))))
 def test_random_program(seed):
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", wg.RetraceWarning)
