@@ -26,14 +26,9 @@ from wengert.operators.derivatives import (
     value_and_pushforward,
     value_grad_and_hessian,
 )
-from wengert.operators.explanation import explain
 from wengert.operators.in_place import inplace
 from wengert.operators.mapping import vmap
 from wengert.operators.preparation import jit, prepare
-from wengert.rules.attaching import frule, non_differentiable, rrule
-from wengert.rules.checking import check_grads
-from wengert.rules.forms import Thunk
-from wengert.sparsity.plotting import plot_sparsity
 
 if typing.TYPE_CHECKING:
     from wengert import data as data
@@ -55,22 +50,25 @@ if typing.TYPE_CHECKING:
     from wengert.eager.modes import no_grad as no_grad
     from wengert.eager.randomness import manual_seed as manual_seed
     from wengert.eager.tensor import Tensor as Tensor
+    from wengert.operators.explanation import explain as explain
+    from wengert.rules.attaching import frule as frule
+    from wengert.rules.attaching import non_differentiable as non_differentiable
+    from wengert.rules.attaching import rrule as rrule
+    from wengert.rules.checking import check_grads as check_grads
+    from wengert.rules.forms import Thunk as Thunk
     from wengert.saving import load as load
     from wengert.saving import save as save
+    from wengert.sparsity.plotting import plot_sparsity as plot_sparsity
 
 __version__ = "0.1.0"
 
 __all__ = [
     "RetraceWarning",
     "SignatureError",
-    "Thunk",
     "TraceError",
-    "check_grads",
     "checkpoint",
     "debug_nans",
     "derivative",
-    "explain",
-    "frule",
     "grad",
     "grad_and_hvp",
     "hessian",
@@ -82,12 +80,9 @@ __all__ = [
     "jit",
     "jvp",
     "linearize",
-    "non_differentiable",
-    "plot_sparsity",
     "prepare",
     "pullback",
     "pushforward",
-    "rrule",
     "stop_gradient",
     "value_and_derivative",
     "value_and_grad",
@@ -107,7 +102,12 @@ _LATE = {
     "eager.modes": ("enable_grad", "is_grad_enabled", "no_grad"),
     "eager.randomness": ("manual_seed",),
     "eager.tensor": ("Tensor",),
+    "operators.explanation": ("explain",),
+    "rules.attaching": ("frule", "non_differentiable", "rrule"),
+    "rules.checking": ("check_grads",),
+    "rules.forms": ("Thunk",),
     "saving": ("load", "save"),
+    "sparsity.plotting": ("plot_sparsity",),
 }
 __all__ += [name for names in _LATE.values() for name in names]
 

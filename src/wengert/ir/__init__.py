@@ -12,7 +12,7 @@ from wengert.ir.builder import (
     located,
     substitute,
 )
-from wengert.ir.primitive import Bailout, Composite, Cotangents, Effect, Primitive
+from wengert.ir.primitive import Bailout, Composite, Cotangents, Effect, Primitive, parametrised
 from wengert.ir.program import (
     BOOL,
     INT,
@@ -32,8 +32,7 @@ from wengert.ir.program import (
 
 __all__ = [
     "BOOL", "INT", "ArrayType", "Atom", "Bailout", "Block", "Composite", "Const", "Cotangents",
-    "Effect",
-    "Extent", "Op", "Primitive", "Scope", "Shape", "Var", "append", "as_atom", "as_extent",
-    "build", "copy_ops", "current", "define", "emit", "inline", "located", "splat", "substitute",
-    "walk",
+    "Effect", "Extent", "Op", "Primitive", "Scope", "Shape", "Var", "append", "as_atom",
+    "as_extent", "build", "copy_ops", "current", "define", "emit", "inline", "located",
+    "parametrised", "splat", "substitute", "walk",
 ]  # fmt: skip

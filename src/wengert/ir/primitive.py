@@ -5,9 +5,13 @@ from __future__ import annotations
 import enum
 import re
 from collections.abc import Callable, Sequence
-from typing import Any, Protocol
+from dataclasses import dataclass, field, fields
+from operator import attrgetter
+from typing import Any, Protocol, TypeVar, dataclass_transform
 
 from wengert.ir.program import ArrayType, Atom, Const, Op
+
+_Kind = TypeVar("_Kind")
 
 
 class Effect(enum.IntEnum):
@@ -38,6 +42,19 @@ class Cotangents(Protocol):
 
     def update(self, operand: Atom, change: Callable[[Atom], Atom]) -> None:
         """Replace the sum so far by `change(sum)`: a small contribution to a large array."""
+
+
+@dataclass_transform(frozen_default=True, field_specifiers=(field,))
+def parametrised(kind: type[_Kind]) -> type[_Kind]:
+    """A dataclass of static parameters, equal and hashable by value.
+
+    `dataclass` compiles each method that it adds, which would be a fifth of the time to import.
+    """
+    made: Any = dataclass(repr=False, eq=False)(kind)
+    key = attrgetter("__class__", *(each.name for each in fields(made) if each.compare))
+    made.__eq__ = lambda self, other: type(other) is type(self) and key(other) == key(self)
+    made.__hash__ = lambda self: hash(key(self))
+    return kind
 
 
 class Primitive:

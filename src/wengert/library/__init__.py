@@ -22,7 +22,6 @@ from wengert.library import (  # noqa: F401
     numpy_matrix,
     picking,
     pointwise,
-    polynomial_series,
     polynomials,
     products,
     python_math,
@@ -43,6 +42,7 @@ from wengert.library.registry import after_import
 # Each comes before those that import it, so that their failure to load does not undo its rules.
 for _part in "special sparse spatial stats signal ndimage interpolate integrate".split():
     after_import(f"scipy.{_part}", f"{__name__}.{_part}")
+after_import("numpy.polynomial", f"{__name__}.polynomial_series")
 after_import("scipy.linalg", f"{__name__}.matrices")
 after_import("scipy.fft", f"{__name__}.scipy_fft")
 after_import("scipy.fftpack", f"{__name__}.scipy_fftpack")

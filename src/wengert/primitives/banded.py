@@ -5,12 +5,11 @@ diagonal to its lowest. The corners of that array lie outside the matrix, and ar
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from wengert.ir import INT, ArrayType, Atom, Composite, Op, as_atom, as_extent
+from wengert.ir import INT, ArrayType, Atom, Composite, Op, as_atom, as_extent, parametrised
 from wengert.primitives import elementwise as el
 from wengert.primitives.buffers import ZERO, Accumulate, Read, Write, slice_along, static
 from wengert.primitives.control import loop
@@ -60,7 +59,7 @@ def band_product(band: Atom, above: int, x: Atom, transposed: bool = False) -> A
     return y
 
 
-@dataclass(frozen=True)
+@parametrised
 class BandedLU(Stacked):
     """`(factors, swaps)` by partial pivoting, as constants. U gains `below` more diagonals."""
 
@@ -91,7 +90,7 @@ class BandedLU(Stacked):
         return each_matrix(one, [band], [((n, width), band.dtype), ((n,), np.intc)])
 
 
-@dataclass(frozen=True)
+@parametrised
 class BandedSolve(Solver):
     """`(band, b, *BandedLU)`."""
 
@@ -113,7 +112,7 @@ class BandedSolve(Solver):
         return (self(factors, b, factors, swaps),)  # So that nothing keeps the band for it.
 
 
-@dataclass(frozen=True)
+@parametrised
 class BandedTriangularSolve(Solver):
     """`(band, b)`. The main diagonal is the first if it is `lower`, and else the last."""
 
@@ -140,7 +139,7 @@ def solve_by_cholesky(factor: Atom, b: Atom, lower: bool) -> Atom:
     return b
 
 
-@dataclass(frozen=True)
+@parametrised
 class BandedPositiveSolve(Solver, Composite):
     """`(the lower half of a Hermitian band, b, its BandedCholesky)`."""
 
@@ -160,7 +159,7 @@ def _with_real_diagonal(band: Atom) -> Atom:
     return el.select(is_diagonal, el.convert(el.real(band), band.dtype), band)
 
 
-@dataclass(frozen=True)
+@parametrised
 class BandedCholesky(Stacked):
     """Like `Cholesky`, for the lower half of a band. The corner is passed through."""
 

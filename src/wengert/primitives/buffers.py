@@ -6,7 +6,6 @@ so a chain of writes is one buffer, and costs in proportion to what is written.
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -22,6 +21,7 @@ from wengert.ir import (
     Primitive,
     as_atom,
     as_extent,
+    parametrised,
 )
 from wengert.primitives.elementwise import equal, select
 from wengert.primitives.structure import (
@@ -90,7 +90,7 @@ def same_starts(a: Sequence[Atom], b: Sequence[Atom]) -> bool:
     return all(as_extent(i) == as_extent(j) for i, j in zip(a, b))
 
 
-@dataclass(frozen=True)
+@parametrised
 class Read(Primitive):
     """A window of an array: `(x, a start for each axis, a length for each axis that is kept)`.
 
@@ -140,7 +140,7 @@ class Read(Primitive):
         return Read((1, *self.steps))(operands[0], ZERO, *starts, as_atom(size), *sizes)
 
 
-@dataclass(frozen=True)
+@parametrised
 class WindowUpdate(Update):
     """`(x, values, a start for each axis)`: the values' shape gives the lengths of the window."""
 
@@ -221,7 +221,7 @@ def _index_the_batch(
     return [positions(indices[0].shape, 0), *indices], x_order, picked_order
 
 
-@dataclass(frozen=True)
+@parametrised
 class Gather(Primitive):
     """`x[:, ..., i, j, ...]` with index arrays of one shape, in bounds, from `axis` on."""
 
@@ -250,7 +250,7 @@ class Gather(Primitive):
         return Transpose(tuple(picked_order)).inverse(picked)
 
 
-@dataclass(frozen=True)
+@parametrised
 class IndexedUpdate(Update):
     """`(x, values, *indices)`, at the entries that `Gather` would pick."""
 
@@ -315,7 +315,7 @@ class ScatterAdd(IndexedUpdate):
         into.add(x, lambda: cotangent)
 
 
-@dataclass(frozen=True)
+@parametrised
 class Concatenate(Primitive):
     axis: int
     moves_data = True

@@ -1,15 +1,26 @@
 """Loops and branches. Transforms and back ends work through their blocks."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Any
 
-from wengert.ir import BOOL, INT, ArrayType, Atom, Block, Primitive, as_atom, build, emit
+from wengert.ir import (
+    BOOL,
+    INT,
+    ArrayType,
+    Atom,
+    Block,
+    Primitive,
+    as_atom,
+    build,
+    emit,
+    parametrised,
+)
 
 UNBOUNDED = 2**62  # The trip count of a loop that only its condition ends.
 
 
-@dataclass(frozen=True)
+@parametrised
 class Loop(Primitive):
     """`(trips, *carried)`. The body maps `(counter, *carried)` to the next carried values.
 
@@ -33,7 +44,7 @@ class Loop(Primitive):
         return types
 
 
-@dataclass(frozen=True)
+@parametrised
 class Branch(Primitive):
     """`(condition)`, with a block for true and one for false.
 

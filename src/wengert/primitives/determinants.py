@@ -1,13 +1,12 @@
 """Determinants, whose derivatives of every order hold at singular matrices too."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from functools import reduce
 from typing import Any
 
 import numpy as np
 
-from wengert.ir import ArrayType, Atom, Cotangents, Op, build
+from wengert.ir import ArrayType, Atom, Cotangents, Op, build, parametrised
 from wengert.primitives import elementwise as el
 from wengert.primitives import transcendental as tr
 from wengert.primitives.buffers import Gather, flip, static
@@ -65,7 +64,7 @@ def sign_and_logarithm(a: Atom, factors: Factors) -> tuple[Atom, Atom]:
     return sign, el.real_part(logarithm)
 
 
-@dataclass(frozen=True)
+@parametrised
 class LogDeterminant(Given):
     """`(value, a, *Factors)`. Its imaginary part is the change in the angle, and so is 0."""
 
@@ -74,7 +73,7 @@ class LogDeterminant(Given):
         return _paired(da, matrix_transpose(inverse(a, Factors(*factors))))
 
 
-@dataclass(frozen=True)
+@parametrised
 class Determinant(Given):
     """`(value, a, *Factors)`. Its gradient is the matrix of cofactors."""
 
@@ -106,7 +105,7 @@ def _small_cofactors(a: Atom) -> Atom:
     return rolled(1, 1) * rolled(2, 2) - rolled(1, 2) * rolled(2, 1)
 
 
-@dataclass(frozen=True)
+@parametrised
 class KnownCofactors(Given):
     """`(cofactors, a)`. Differentiating det(A) A⁻ᵀ would cancel terms that grow without bound."""
 
@@ -114,7 +113,7 @@ class KnownCofactors(Given):
         return Cofactors()(op.operands[1], da)
 
 
-@dataclass(frozen=True)
+@parametrised
 class Cofactors(Stacked):
     """`(a, *directions)`: the derivative of the cofactors along each direction in turn.
 

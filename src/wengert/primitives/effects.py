@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from wengert.errors import Location, TraceError
-from wengert.ir import ArrayType, Atom, Bailout, Effect, Op, Primitive, current, emit
+from wengert.ir import ArrayType, Atom, Bailout, Effect, Op, Primitive, current, emit, parametrised
 from wengert.primitives.structure import is_filled_with
 
 
@@ -69,7 +69,7 @@ def fail_unless(ok: Atom, claim: str, error: Exception) -> None:
     check(ok, Remedy.RAISE, claim, fail)
 
 
-@dataclass(frozen=True)
+@parametrised
 class WatchNan(Primitive):
     """The identity on a derivative, which stops the program if it holds a NaN."""
 

@@ -4,14 +4,14 @@ Operands have one shape and one dtype; the library has broadcast and promoted th
 """
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 from functools import reduce
 from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike
 
-from wengert.ir import BOOL, ArrayType, Atom, Const, Cotangents, Op, Primitive, Var
+from wengert.ir import BOOL, ArrayType, Atom, Const, Cotangents, Op, Primitive, Var, parametrised
 from wengert.primitives.structure import (
     broadcast,
     full,
@@ -231,7 +231,7 @@ class _Marker(Linear):
         return dx
 
 
-@dataclass(frozen=True)
+@parametrised
 class Convert(Primitive):
     """Change of dtype. Complex numbers convert only to complex numbers."""
 

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from wengert.ir import INT, ArrayType, Atom, Op, Primitive
+from wengert.ir import INT, ArrayType, Atom, Op, Primitive, parametrised
 from wengert.primitives.buffers import Concatenate, slice_along
 from wengert.primitives.fill import supernodes
 from wengert.primitives.patterns import Indices, Pattern
@@ -19,7 +19,7 @@ from wengert.primitives.sparse_products import FirstFactor, SparseProduct
 from wengert.primitives.substitution import Solver
 
 
-@dataclass(frozen=True)
+@parametrised
 class SciPysPivots(Primitive):
     """`(values, present)`: `perm_r`, `perm_c` and `nnz`, as `factor` gives them."""
 
@@ -76,7 +76,7 @@ class Layout:
             yield stop - first, places + (lines[:, None] > lines) * (len(keys) - 1 - earlier)
 
 
-@dataclass(frozen=True)
+@parametrised
 class Eliminate(Primitive):
     """`(A)`: `L` and `U` with no pivoting. All are in one layout."""
 
@@ -104,7 +104,7 @@ class Eliminate(Primitive):
         return EliminationTangent(self.layout)(op.result, da)
 
 
-@dataclass(frozen=True)
+@parametrised
 class EliminationTangent(Solver):
     """`(factors, dA)`: the `dL` and `dU` for which `dL U + L dU = dA`."""
 

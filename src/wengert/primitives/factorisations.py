@@ -1,12 +1,11 @@
 """The triangular factorisations: Cholesky and LU."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from wengert.ir import INT, ArrayType, Atom, Cotangents, Op
+from wengert.ir import INT, ArrayType, Atom, Cotangents, Op, parametrised
 from wengert.primitives import elementwise as el
 from wengert.primitives.buffers import Concatenate, static
 from wengert.primitives.linear_maps import matmul, matrix_transpose
@@ -26,7 +25,7 @@ from wengert.primitives.triangles import (
 _SMALLEST_BLOCKED = 65
 
 
-@dataclass(frozen=True)
+@parametrised
 class Cholesky(Stacked):
     """`A = L Lᴴ`, from the lower triangle: `(L, the order of the first minor that fails, or 0)`."""
 
@@ -53,7 +52,7 @@ class Cholesky(Stacked):
         return triangle(matmul(factor, x), lower=True), None
 
 
-@dataclass(frozen=True)
+@parametrised
 class CholeskyTangent(Stacked):
     """`(L, X)`, real: the `T` for which `T Lᵀ + L Tᵀ = X`. All three are lower triangles.
 
@@ -93,7 +92,7 @@ class CholeskyTangent(Stacked):
         into.add(x, lambda: CholeskyTangent(not self.transposed)(factor, cotangent))
 
 
-@dataclass(frozen=True)
+@parametrised
 class LU(Stacked):
     """`P A = L U` by partial pivoting: `(L - I + U, the row that each step swapped with)`."""
 
@@ -139,7 +138,7 @@ def _wide_tangent(packed: Atom, da: Atom) -> Atom:
     return el.select(is_lower, Concatenate(da.ndim - 1)(dl, padding), y - matmul(s, upper))
 
 
-@dataclass(frozen=True)
+@parametrised
 class RowOrder(Stacked):
     """The permutation of `count` rows that LU's swaps add up to. Wild ones are clamped."""
 

@@ -1,17 +1,16 @@
 """A hash table of integers in an ordinary array, so that a loop can fill one as it runs."""
 
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from wengert.ir import INT, ArrayType, Atom, Primitive
+from wengert.ir import INT, ArrayType, Atom, Primitive, parametrised
 
 VACANT = -1
 MULTIPLIER = 0x9E3779B97F4A7C15  # 2⁶⁴ over the golden ratio, which spreads out runs of keys.
 
 
-@dataclass(frozen=True)
+@parametrised
 class Probe(Primitive):
     """`(table, keys)`: the slot that holds each key, or else the vacant one where it would go.
 

@@ -1,12 +1,12 @@
 """Incomplete LU factors. As with complete ones, the program passes round a ticket."""
 
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Any
 
 from scipy.sparse.linalg import spilu
 
 from wengert.errors import TraceError
-from wengert.ir import Atom, Op
+from wengert.ir import Atom, Op, parametrised
 from wengert.primitives.effects import Underivable
 from wengert.primitives.patterns import Pattern
 from wengert.primitives.sparse_solves import SparseSolve
@@ -23,7 +23,7 @@ class IncompleteFactors:
         return self.lu.solve(b, "T" if transposed else "N")
 
 
-@dataclass(frozen=True)
+@parametrised
 class IncompleteSolve(SparseSolve):
     """It is linear in the right side, and has no derivative by the matrix."""
 

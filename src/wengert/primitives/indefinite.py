@@ -1,12 +1,11 @@
 """The factorisation of a symmetric matrix that need not be definite."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from wengert.ir import INT, ArrayType, Atom, Op
+from wengert.ir import INT, ArrayType, Atom, Op, parametrised
 from wengert.primitives import elementwise as el
 from wengert.primitives import triangles as tri
 from wengert.primitives.buffers import static
@@ -17,7 +16,7 @@ from wengert.primitives.stacked import Stacked, each_matrix
 from wengert.primitives.structure import broadcast, positions
 
 
-@dataclass(frozen=True)
+@parametrised
 class LDL(Stacked):
     """`A = L D Lᴴ`, or `L D Lᵀ`, from one triangle: `(L, D, the rows that make L triangular)`.
 

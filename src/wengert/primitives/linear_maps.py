@@ -1,12 +1,22 @@
 """Matrix products and Fourier transforms."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Any
 
 import numpy as np
 
-from wengert.ir import ArrayType, Atom, Cotangents, Op, Primitive, Var, as_atom, as_extent
+from wengert.ir import (
+    ArrayType,
+    Atom,
+    Cotangents,
+    Op,
+    Primitive,
+    Var,
+    as_atom,
+    as_extent,
+    parametrised,
+)
 from wengert.primitives.elementwise import negative
 from wengert.primitives.reductions import AlongAxis
 from wengert.primitives.structure import (
@@ -32,7 +42,7 @@ class Bilinear(Primitive):
         return self(da, b) + self(a, db)
 
 
-@dataclass(frozen=True)
+@parametrised
 class Matmul(Bilinear):
     """The product of two stacks of matrices, whose leading extents are the same.
 

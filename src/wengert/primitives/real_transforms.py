@@ -1,11 +1,11 @@
 """Fourier transforms of real signals, and the cosine and sine transforms."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from wengert.ir import ArrayType, Atom, Const, Cotangents, Op
+from wengert.ir import ArrayType, Atom, Const, Cotangents, Op, parametrised
 from wengert.primitives.buffers import static
 from wengert.primitives.elementwise import conj
 from wengert.primitives.reductions import AlongAxis
@@ -45,7 +45,7 @@ class RealFourier(AlongAxis):
         into.add(x, lambda: RealSignal(axis, n)(weighted(conj(cotangent), 1 / _copies(n), axis)))
 
 
-@dataclass(frozen=True)
+@parametrised
 class RealSignal(AlongAxis):
     """`n` times the inverse of `RealFourier`. It ignores the imaginary parts at 0 and n/2."""
 
@@ -69,7 +69,7 @@ class RealSignal(AlongAxis):
 INVERSE_TYPE = {1: 1, 2: 3, 3: 2, 4: 4}
 
 
-@dataclass(frozen=True)
+@parametrised
 class Trigonometric(AlongAxis):
     """An orthonormal cosine or sine transform of real numbers. Its transpose is its inverse."""
 

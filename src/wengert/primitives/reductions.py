@@ -1,18 +1,18 @@
 """Reductions, scans and searches along axes. `Sum` stands beside its transpose, in structure."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from wengert.ir import INT, ArrayType, Atom, Cotangents, Op, Primitive, as_extent
+from wengert.ir import INT, ArrayType, Atom, Cotangents, Op, Primitive, as_extent, parametrised
 from wengert.primitives.buffers import Concatenate, flip, slice_along, static
 from wengert.primitives.elementwise import convert, equal, isnan, select
 from wengert.primitives.structure import Sum, broadcast, full, kept_axes, shifted
 
 
-@dataclass(frozen=True)
+@parametrised
 class Extremum(Primitive):
     """The largest or smallest entry along `axes`, which are not empty. On booleans, any or all."""
 
@@ -39,7 +39,7 @@ class Extremum(Primitive):
         return Extremum(shifted(self.axes), self.largest)(*operands)
 
 
-@dataclass(frozen=True)
+@parametrised
 class AlongAxis(Primitive):
     """A function of each line of an array along one axis."""
 
@@ -100,7 +100,7 @@ class Product(AlongAxis):
         return Sum((self.axis,))(dx * others)
 
 
-@dataclass(frozen=True)
+@parametrised
 class ArgExtremum(AlongAxis):
     largest: bool
     differentiable = False
@@ -112,7 +112,7 @@ class ArgExtremum(AlongAxis):
         return (np.argmax if self.largest else np.argmin)(x, self.axis).astype(INT)
 
 
-@dataclass(frozen=True)
+@parametrised
 class Argsort(AlongAxis):
     kind: Any = "stable"
     differentiable = False
@@ -124,7 +124,7 @@ class Argsort(AlongAxis):
         return np.argsort(x, self.axis, self.kind).astype(INT, copy=False)
 
 
-@dataclass(frozen=True)
+@parametrised
 class Nonzero(Primitive):
     """The positions of the true entries of a vector, of which there are `count`."""
 

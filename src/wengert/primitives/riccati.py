@@ -1,12 +1,11 @@
 """Algebraic Riccati equations, differentiated implicitly."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from wengert.ir import ArrayType, Atom, Op
+from wengert.ir import ArrayType, Atom, Op, parametrised
 from wengert.primitives.linear_maps import matmul
 from wengert.primitives.schur import discrete_lyapunov, lyapunov
 from wengert.primitives.solves import solve
@@ -14,7 +13,7 @@ from wengert.primitives.stacked import Stacked, each_matrix
 from wengert.primitives.triangles import conjugate_transpose as adjoint
 
 
-@dataclass(frozen=True)
+@parametrised
 class Riccati(Stacked):
     """`(a, b, q, r, s)` to the stabilising solution x, or to NaNs if SciPy finds none.
 

@@ -8,12 +8,12 @@ Here a real matrix counts as triangular if it has 2 × 2 blocks for its pairs of
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from wengert.ir import ArrayType, Atom, Cotangents, Op
+from wengert.ir import ArrayType, Atom, Cotangents, Op, parametrised
 from wengert.primitives import elementwise as el
 from wengert.primitives.linear_maps import matmul
 from wengert.primitives.solves import Factors, inverse
@@ -22,7 +22,7 @@ from wengert.primitives.triangles import conjugate_transpose as adjoint
 from wengert.primitives.triangles import identity_like
 
 
-@dataclass(frozen=True)
+@parametrised
 class Schur(Stacked):
     """`a` to `(t, u)`, with a = u t uᴴ. Only for results that are the same in any basis `u`."""
 
@@ -62,7 +62,7 @@ class ComplexSchur(Schur):
 schur = Schur().results
 
 
-@dataclass(frozen=True)
+@parametrised
 class TriangularSylvester(Stacked):
     """The x with a x + x b = c, for triangular `a` and `b`. Either may stand for its adjoint.
 
@@ -98,7 +98,7 @@ class TriangularSylvester(Stacked):
         into.add(c, lambda: el.conjugate(opposite(a, b, el.conjugate(cotangent))))
 
 
-@dataclass(frozen=True)
+@parametrised
 class TriangularRoot(Stacked):
     """The principal square root of a triangular matrix."""
 

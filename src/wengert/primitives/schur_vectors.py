@@ -1,10 +1,9 @@
 """The derivative of a real Schur form itself, for those who read its factors."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any
 
-from wengert.ir import ArrayType, Atom, Op, Primitive
+from wengert.ir import ArrayType, Atom, Op, Primitive, parametrised
 from wengert.primitives import elementwise as el
 from wengert.primitives.buffers import Concatenate, static
 from wengert.primitives.linear_maps import matmul, matrix_transpose
@@ -14,7 +13,7 @@ from wengert.primitives.structure import broadcast, positions, reshape, with_bat
 from wengert.primitives.triangles import columns, rows
 
 
-@dataclass(frozen=True)
+@parametrised
 class SchurForm(Primitive):
     """`(a, t, z)`: `t` and `z` themselves, where a = z t zᵀ. 2 × 2 blocks start at `pairs`.
 

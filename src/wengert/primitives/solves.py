@@ -1,10 +1,9 @@
 """General and positive definite systems, and inverses. Each factors its matrix once."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import NamedTuple
 
-from wengert.ir import Atom, Composite, Op
+from wengert.ir import Atom, Composite, Op, parametrised
 from wengert.primitives import elementwise as el
 from wengert.primitives.buffers import static
 from wengert.primitives.factorisations import LU, RowOrder
@@ -45,7 +44,7 @@ def solve_by_lu(packed: Atom, swaps: Atom, b: Atom, transposed: bool = False) ->
     return solve_triangular(packed, y, lower=False)
 
 
-@dataclass(frozen=True)
+@parametrised
 class Solve(Solver, Composite):
     """`(a, b, *Factors)`."""
 
@@ -53,7 +52,7 @@ class Solve(Solver, Composite):
         return (solve_by_lu(packed, swaps, b, self.transposed),)
 
 
-@dataclass(frozen=True)
+@parametrised
 class PositiveSolve(Solver, Composite):
     """`(a, b, L)`, where `A = L Lᴴ`, and so `Aᵀ` has the conjugate factor."""
 
@@ -63,7 +62,7 @@ class PositiveSolve(Solver, Composite):
         return (solve_triangular(second, y, lower=True, transposed=True),)
 
 
-@dataclass(frozen=True)
+@parametrised
 class Inverse(Given):
     """`(A⁻¹, a)`."""
 

@@ -3,14 +3,24 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 from functools import partial
 from typing import Any
 
 import numpy as np
 
 from wengert.errors import TraceError
-from wengert.ir import INT, ArrayType, Atom, Composite, Const, Cotangents, Op, Primitive
+from wengert.ir import (
+    INT,
+    ArrayType,
+    Atom,
+    Composite,
+    Const,
+    Cotangents,
+    Op,
+    Primitive,
+    parametrised,
+)
 from wengert.primitives import elementwise as el
 from wengert.primitives.buffers import Gather
 from wengert.primitives.fill import filled_triangle, once_for_each
@@ -61,7 +71,7 @@ def _filled(pattern: Pattern) -> tuple[Pattern, Indices]:
     return triangle, narrowed(places, triangle.size)
 
 
-@dataclass(frozen=True)
+@parametrised
 class PackedFactor(Primitive):
     """`(values, ticket, *imaginary parts)`: `Lᵀ` on the filled triangle, with `D` as diagonal."""
 
@@ -91,7 +101,7 @@ class PackedFactor(Primitive):
         return packed
 
 
-@dataclass(frozen=True)
+@parametrised
 class SparseLogDeterminant(Primitive):
     """`(values, ticket)`, where the ticket is for `PositiveFactors`."""
 
@@ -111,7 +121,7 @@ class SparseLogDeterminant(Primitive):
         return Sum((0,))(da * SelectedInverse(self.shelf)(*op.operands))
 
 
-@dataclass(frozen=True)
+@parametrised
 class SelectedInverse(Composite):
     """`(values, ticket, *directions)`: `A⁻¹` on the pattern of `A`, or its derivative along one.
 

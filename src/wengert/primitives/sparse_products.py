@@ -1,12 +1,22 @@
 """Products and reductions over the entries of a pattern. A sparse operand is a vector of values."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from wengert.ir import INT, ArrayType, Atom, Const, Cotangents, Op, Primitive, as_atom, as_extent
+from wengert.ir import (
+    INT,
+    ArrayType,
+    Atom,
+    Const,
+    Cotangents,
+    Op,
+    Primitive,
+    as_atom,
+    as_extent,
+    parametrised,
+)
 from wengert.primitives import elementwise as el
 from wengert.primitives.buffers import Gather
 from wengert.primitives.linear_maps import Bilinear
@@ -16,7 +26,7 @@ from wengert.primitives.structure import move_axis, reshape
 _CHUNK = 1 << 18  # Products that NumPy forms at once.
 
 
-@dataclass(frozen=True)
+@parametrised
 class SparseMatmul(Bilinear):
     """`(values, X)`: `A X`, for a dense matrix `X`."""
 
@@ -43,7 +53,7 @@ class SparseMatmul(Bilinear):
         return move_axis(reshape(y, (y.shape[0], *x.shape[1:])), 1, 0)
 
 
-@dataclass(frozen=True)
+@parametrised
 class SampledMatmul(Bilinear):
     """`(U, V)`: the entries of `U Vᵀ` on a pattern."""
 
@@ -66,7 +76,7 @@ class SampledMatmul(Bilinear):
         into.add(v, lambda: SparseMatmul(self.pattern.transposed)(cotangent, u))
 
 
-@dataclass(frozen=True)
+@parametrised
 class _OverTriples(Bilinear):
     """A derivative of `Σ A[i, k] B[k, j] C[i, j]`. The pattern `c` is just that of `A B`."""
 
@@ -134,7 +144,7 @@ class FirstFactor(_OverTriples):
         into.add(b, lambda: self.by_b(c, cotangent))
 
 
-@dataclass(frozen=True)
+@parametrised
 class RowReduction(Primitive):
     """`add`, `maximum` or `minimum` over the values in each row. An empty row gives 0."""
 

@@ -17,7 +17,17 @@ from typing import Any
 import numpy as np
 from scipy.sparse.linalg import MatrixRankWarning
 
-from wengert.ir import INT, ArrayType, Atom, Cotangents, Op, Primitive, as_atom, as_extent
+from wengert.ir import (
+    INT,
+    ArrayType,
+    Atom,
+    Cotangents,
+    Op,
+    Primitive,
+    as_atom,
+    as_extent,
+    parametrised,
+)
 from wengert.primitives.patterns import Pattern
 from wengert.primitives.sparse_factors import Factors, solve_by
 from wengert.primitives.sparse_systems import SparseSolver
@@ -71,7 +81,7 @@ class Shelf:
         return kept[-1]
 
 
-@dataclass(frozen=True)
+@parametrised
 class SparseFactor(Primitive):
     """Factor a matrix, and give the ticket for its factors."""
 
@@ -93,7 +103,7 @@ class SparseFactor(Primitive):
         self.shelf.most *= size  # It is looped over.
 
 
-@dataclass(frozen=True)
+@parametrised
 class SparseSolve(SparseSolver):
     """`(values, B, ticket)`. It gives NaN for a singular matrix."""
 
@@ -105,7 +115,7 @@ class SparseSolve(SparseSolver):
         return self.shelf.factors(ticket, values).solve(b, self.transposed)
 
 
-@dataclass(frozen=True)
+@parametrised
 class SolveByObject(Primitive):
     """`(B)`: a solve with one of SciPy's `SuperLU` objects, which was made outside."""
 

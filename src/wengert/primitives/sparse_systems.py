@@ -1,18 +1,17 @@
 """What all sparse solves share, and the one that needs no factors: a triangular system."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from wengert.ir import ArrayType, Atom
+from wengert.ir import ArrayType, Atom, parametrised
 from wengert.primitives.patterns import Pattern
 from wengert.primitives.sparse_products import SparseMatmul
 from wengert.primitives.substitution import Solver
 
 
-@dataclass(frozen=True)
+@parametrised
 class SparseSolver(Solver):
     """A solve with a matrix that is given by its values on a pattern."""
 
@@ -33,7 +32,7 @@ class SparseSolver(Solver):
         return super().batch_all(operands, batched, size) if is_one_matrix else None
 
 
-@dataclass(frozen=True)
+@parametrised
 class SparseTriangularSolve(SparseSolver):
     """`(values, B)`. The pattern lies in one triangle, and has no duplicates.
 

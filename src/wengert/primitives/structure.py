@@ -1,7 +1,7 @@
 """Primitives that make and rearrange arrays without arithmetic."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Any
 
 import numpy as np
@@ -19,6 +19,7 @@ from wengert.ir import (
     Var,
     as_atom,
     as_extent,
+    parametrised,
     splat,
 )
 
@@ -41,7 +42,7 @@ def _shape(extents: Sequence[Atom]) -> tuple[Extent, ...]:
     return tuple(map(as_extent, extents))
 
 
-@dataclass(frozen=True)
+@parametrised
 class Broadcast(Primitive):
     """Repeat an array along new axes. Its own axes become `axes`, in order and at full length."""
 
@@ -82,7 +83,7 @@ class Broadcast(Primitive):
         return Broadcast((0, *shifted(self.axes)))(operands[0], as_atom(size), *operands[1:])
 
 
-@dataclass(frozen=True)
+@parametrised
 class Sum(Primitive):
     """Add up along `axes`: the transpose of `Broadcast`."""
 
@@ -111,7 +112,7 @@ class Sum(Primitive):
         return Sum(shifted(self.axes))(*operands)
 
 
-@dataclass(frozen=True)
+@parametrised
 class Reshape(Primitive):
     """The same elements in row-major order, under other extents."""
 
@@ -148,7 +149,7 @@ class Reshape(Primitive):
         return None if any(batched[1:]) else self(operands[0], as_atom(size), *operands[1:])
 
 
-@dataclass(frozen=True)
+@parametrised
 class Transpose(Primitive):
     order: tuple[int, ...]
     moves_data = True
@@ -185,7 +186,7 @@ class Transpose(Primitive):
         return Transpose((0, *shifted(self.order)))(*operands)
 
 
-@dataclass(frozen=True)
+@parametrised
 class Iota(Primitive):
     """The integers from 0 to n - 1."""
 
@@ -198,7 +199,7 @@ class Iota(Primitive):
         return np.arange(n, dtype=INT)
 
 
-@dataclass(frozen=True)
+@parametrised
 class Empty(Primitive):
     """A buffer whose entries are written before they are read."""
 

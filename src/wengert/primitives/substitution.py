@@ -1,17 +1,17 @@
 """Linear solves as linear maps, and the one that the others come down to: a triangular system."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from typing import Any
 
-from wengert.ir import ArrayType, Atom, Cotangents, Op, as_atom, as_extent
+from wengert.ir import ArrayType, Atom, Cotangents, Op, as_atom, as_extent, parametrised
 from wengert.primitives.linear_maps import matmul, matrix_transpose
 from wengert.primitives.stacked import Stacked, each_matrix, routine
 from wengert.primitives.structure import Transpose, move_axis, producer, reshape
 from wengert.primitives.triangles import triangle
 
 
-@dataclass(frozen=True)
+@parametrised
 class Solver(Stacked):
     """`(a, b, *factors)`: the `x` for which `A x = b`, or `Aᵀ x = b` if `transposed`.
 
@@ -51,7 +51,7 @@ class Solver(Stacked):
         return (move_axis(reshape(self(a, joined, *factors), b.shape), b.ndim - 1, 0),)
 
 
-@dataclass(frozen=True)
+@parametrised
 class TriangularSolve(Solver):
     """It reads one triangle of `a`, and not the diagonal if that is `unit`."""
 

@@ -1,16 +1,15 @@
 """The entries of an inverse on the pattern of its factor, by Takahashi's recurrences."""
 
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from wengert.ir import ArrayType, Atom, Primitive
+from wengert.ir import ArrayType, Atom, Primitive, parametrised
 from wengert.primitives.fill import supernodes
 from wengert.primitives.patterns import Pattern
 
 
-@dataclass(frozen=True)
+@parametrised
 class Takahashi(Primitive):
     """`(factor)`: `Z = (L D Lᵀ)⁻¹` on a filled triangle, which holds `Lᵀ` with `D` as its diagonal.
 

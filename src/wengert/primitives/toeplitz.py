@@ -1,12 +1,11 @@
 """Toeplitz matrices, each stored as one row that lists its diagonals from the top right."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from wengert.ir import Atom
+from wengert.ir import Atom, parametrised
 from wengert.primitives import elementwise as el
 from wengert.primitives.buffers import Concatenate, Gather, flip, static
 from wengert.primitives.linear_maps import Fourier, matmul
@@ -37,7 +36,7 @@ def toeplitz_product(diagonals: Atom, x: Atom) -> Atom:
     return el.convert(rows(convolution, n - 1, m), x.dtype) / period
 
 
-@dataclass(frozen=True)
+@parametrised
 class ToeplitzSolve(Solver):
     """By Levinson's recursion, which has no factors. A singular principal minor gives NaNs."""
 

@@ -8,7 +8,7 @@ from functools import partial
 from typing import Any
 
 from wengert.errors import TraceError
-from wengert.ir import ArrayType, Atom, Const, Op, Primitive
+from wengert.ir import ArrayType, Atom, Const, Op, Primitive, parametrised
 from wengert.primitives import elementwise as el
 from wengert.primitives.buffers import read_row, static, write_row
 from wengert.primitives.control import loop
@@ -53,7 +53,7 @@ class Pencil:
         return [[next(rest) for _ in range(map.count)] for map in self.maps]
 
 
-@dataclass(frozen=True)
+@parametrised
 class Eigenpairs(Primitive):
     """`(w, rows, slack, *parameters)`: the eigenvalues and the vectors themselves, one to a row.
 

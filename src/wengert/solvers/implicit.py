@@ -1,14 +1,14 @@
 """Markers that give SciPy's values their derivatives, and vanish before a back end sees them."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 from functools import partial, reduce
 from typing import Any
 
 import numpy as np
 
 from wengert.errors import TraceError
-from wengert.ir import ArrayType, Atom, Const, Op, Primitive
+from wengert.ir import ArrayType, Atom, Const, Op, Primitive, parametrised
 from wengert.primitives import elementwise as el
 from wengert.primitives.buffers import static_size
 from wengert.primitives.effects import Underivable
@@ -27,7 +27,7 @@ def _nan_unless(ok: Atom, like: Atom) -> Atom:
     return el.select(ok, full(ok.shape, 1, like.dtype), np.nan)
 
 
-@dataclass(frozen=True)
+@parametrised
 class InPlaceOf(Primitive):
     """`(value, exact, ok)`: the value, with the derivative of `exact` where `ok`, and else NaN."""
 
@@ -53,7 +53,7 @@ def in_place_of(value: Atom, exact: Atom, ok: Atom = el.TRUE) -> Atom:
     return InPlaceOf()(value, exact, ok if ok.shape else broadcast(ok, value.shape))
 
 
-@dataclass(frozen=True)
+@parametrised
 class Root(Primitive):
     """`(x, slack, *parameters)`: `x` itself, which solves `residual(x, *parameters) = 0`.
 

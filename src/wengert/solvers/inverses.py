@@ -11,7 +11,7 @@ import numpy as np
 
 from wengert.capture.journal import Journal
 from wengert.errors import TraceError
-from wengert.ir import ArrayType, Atom, Const, Cotangents, Op, Primitive, Var, walk
+from wengert.ir import ArrayType, Atom, Const, Cotangents, Op, Primitive, Var, parametrised, walk
 from wengert.primitives import elementwise as el
 from wengert.primitives.effects import Underivable
 from wengert.primitives.structure import Sum, broadcast, or_zeros
@@ -71,7 +71,7 @@ class System:
         return dx + besides if dx and besides else dx
 
 
-@dataclass(frozen=True)
+@parametrised
 class Inverse(Primitive):
     """`(b, *operands)`: `A⁻¹ b`, or NaN if no iteration reaches it."""
 
@@ -93,7 +93,7 @@ class Inverse(Primitive):
         into.add(b, lambda: Inverse(self.system.transposed)(cotangent, *operands))
 
 
-@dataclass(frozen=True)
+@parametrised
 class Solved(Primitive):
     """`(x, b, *operands)`: `x` itself, which is `A⁻¹ b`."""
 
@@ -113,7 +113,7 @@ class Solved(Primitive):
         return (x,)
 
 
-@dataclass(frozen=True)
+@parametrised
 class Converged(Primitive):
     """`(x, ok, *aids)`: `x` itself, with a tangent of NaN unless `ok`.
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 from functools import reduce
 from typing import Any
 
@@ -11,7 +11,7 @@ import numpy as np
 
 from wengert.capture.journal import Journal
 from wengert.errors import TraceError
-from wengert.ir import ArrayType, Atom, Const, Cotangents, Op, Primitive, emit
+from wengert.ir import ArrayType, Atom, Const, Cotangents, Op, Primitive, emit, parametrised
 from wengert.primitives import elementwise as el
 from wengert.primitives.buffers import read_row, slice_along, static_size, write_row
 from wengert.primitives.control import loop
@@ -26,7 +26,7 @@ def _parameters(varied: Sequence[int]) -> Varied:
     return tuple(k for k in varied if k not in STATE)
 
 
-@dataclass(frozen=True)
+@parametrised
 class Solution(Primitive):
     """The state of a problem at each time, solved for well within the user's tolerances."""
 
@@ -116,7 +116,7 @@ def _moved(rate: Atom, t: Atom, dt: Atom) -> Atom:
     return el.select(el.isfinite(t), dt, 0) * el.select(el.isfinite(t), rate, 0)
 
 
-@dataclass(frozen=True)
+@parametrised
 class Variation(Primitive):
     """A derivative of a solution, of any order, as a multilinear map.
 

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 
 from wengert.ir import (
     INT,
@@ -23,6 +23,7 @@ from wengert.ir import (
     current,
     emit,
     inline,
+    parametrised,
     substitute,
 )
 from wengert.primitives import elementwise as el
@@ -38,7 +39,7 @@ _MOST_PADDED_TRIPS = 1 << 16
 _LARGE_TRIP = 1024  # Bytes.
 
 
-@dataclass(frozen=True)
+@parametrised
 class Tape(Empty):
     """An empty buffer with a row for each trip of a loop, to keep a value for the reverse pass."""
 

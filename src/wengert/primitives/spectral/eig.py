@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from wengert.ir import ArrayType, Atom, Op
+from wengert.ir import ArrayType, Atom, Op, parametrised
 from wengert.primitives import elementwise as el
 from wengert.primitives import triangles as tri
 from wengert.primitives.linear_maps import matrix_transpose
@@ -65,7 +65,7 @@ class PencilEig(Eig):
     """
 
 
-@dataclass(frozen=True)
+@parametrised
 class Erratic(Given):
     """`(x, where)`: `x`, with a derivative of NaN in those entries."""
 

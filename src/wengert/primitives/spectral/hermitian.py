@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from wengert.ir import ArrayType, Atom, Op
+from wengert.ir import ArrayType, Atom, Op, parametrised
 from wengert.primitives import elementwise as el
 from wengert.primitives import triangles as tri
 from wengert.primitives.buffers import Concatenate, flip, static
@@ -17,7 +17,7 @@ from wengert.primitives.spectral.least_squares import SelfAdjoint
 from wengert.primitives.structure import full, or_zeros, zeros_like
 
 
-@dataclass(frozen=True)
+@parametrised
 class ReducedResolvent(SelfAdjoint):
     """`(r, a, w, v, basis, weights)`: each xⱼ ⟂ vⱼ such that (wⱼ - A) xⱼ = rⱼ - vⱼ vⱼᴴ rⱼ.
 

@@ -5,10 +5,19 @@ the factors as constants beside the matrix, and their JVPs are written in terms 
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import NamedTuple
 
-from wengert.ir import ArrayType, Atom, Composite, Cotangents, Op, as_atom, as_extent, build
+from wengert.ir import (
+    ArrayType,
+    Atom,
+    Composite,
+    Cotangents,
+    Op,
+    as_atom,
+    as_extent,
+    build,
+    parametrised,
+)
 from wengert.primitives import elementwise as el
 from wengert.primitives import triangles as tri
 from wengert.primitives.control import branch
@@ -47,7 +56,7 @@ class Singular(NamedTuple):
         return el.select(tri.to_each_entry(spans, x), 0, x)
 
 
-@dataclass(frozen=True)
+@parametrised
 class MinimumNorm(Stacked, Composite):
     """`(a, b, *Singular)`: A⁺b, where `a` has just the kept values, and keeps its rank."""
 
@@ -109,7 +118,7 @@ def truncated(a: Atom, svd: Singular) -> Atom:
     return branch(all_of(svd.kept), build((), lambda: (a,)), build((), without))[0]
 
 
-@dataclass(frozen=True)
+@parametrised
 class Truncation(Given):
     """`(T, a, *Singular)`: the part of `a` that is kept. The rest, E = A - T, is orthogonal to it.
 
@@ -136,7 +145,7 @@ class SelfAdjoint(Stacked, Composite):
         into.add(c, lambda: el.conjugate(self(el.conjugate(cotangent), *rest)))
 
 
-@dataclass(frozen=True)
+@parametrised
 class Uncouple(SelfAdjoint):
     """`(c, p, e, *Singular)`: X such that X - P Xᴴ E - E Xᴴ P = C, with P = T⁺ᴴ and E as above."""
 

@@ -1,11 +1,10 @@
 """The unitary factor of a polar decomposition, U Vᴴ, which is smooth where U and V are not."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import numpy as np
 
-from wengert.ir import BOOL, Atom, Op
+from wengert.ir import BOOL, Atom, Op, parametrised
 from wengert.primitives import elementwise as el
 from wengert.primitives import triangles as tri
 from wengert.primitives.spectral import algebra as la
@@ -30,7 +29,7 @@ def nuclear_norm(a: Atom, u: Atom, s: Atom, vh: Atom) -> Atom:
     return NuclearNorm()(Sum((s.ndim - 1,))(s), a, slope)
 
 
-@dataclass(frozen=True)
+@parametrised
 class NuclearNorm(Given):
     """`(sum of singular values, a, gradient)`."""
 
@@ -38,7 +37,7 @@ class NuclearNorm(Given):
         return Sum((da.ndim - 2,))(el.real_part(la.column_products(op.operands[2], da)))
 
 
-@dataclass(frozen=True)
+@parametrised
 class UnitaryFactor(Given):
     """`(Q, a, s, Vᴴ)`, where A = Q H is not wide."""
 
@@ -55,7 +54,7 @@ class UnitaryFactor(Given):
         return dq + la.adjoint(MinimumNorm()(h, outside, *factors))
 
 
-@dataclass(frozen=True)
+@parametrised
 class SkewLyapunov(SelfAdjoint):
     """`(c, h, s, Vᴴ)`: the skew X such that H X + X H = C - Cᴴ, where H = V diag(s) Vᴴ."""
 
