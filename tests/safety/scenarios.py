@@ -14,6 +14,7 @@ import numpy as np
 from numpy.testing import assert_allclose
 
 import wengert as wg
+from wengert.backends import cost
 
 LARGE = np.linspace(0, 9, 300_000)
 
@@ -172,6 +173,7 @@ def growth(job, count):
 
 def flat_memory():
     """A leak of one small block a call would pass each bound."""
+    cost.compiling_seconds = lambda program: 0.0  # Or the clock would decide which half compiles.
     x, leaf = np.linspace(0, 1, 400)[::2], wg.Tensor(np.ones(200), requires_grad=True)
     native = wg.prepare(wg.value_and_grad(lambda x: waves(np.cumsum(x))), x)
     calls_back = wg.prepare(lambda x: np.sort(x)[3], x)
@@ -184,10 +186,9 @@ def flat_memory():
             return
         raise AssertionError("it has inverted zero")
 
-    scale = int(os.environ.get("SCALE", 1))
     jobs = [(lambda: native(x), 100_000), (lambda: calls_back(x), 10_000), (fails, 10_000)]
     for job, count in (*jobs, (lambda: (leaf * leaf).sum().backward(), 12_000)):
-        assert growth(job, scale * count) < 2**17, job
+        assert growth(job, count) < 2**17, job
 
 
 def pages_of_compiled_code():
