@@ -54,6 +54,9 @@ class Index(NamedTuple):
             return self if factor else Index()
         return Index(self.base and self.base * factor, self.offset * factor, self.stride * factor)
 
+    def lane(self, k: int) -> Index:
+        return Index(self.base and self.base.lane(k), self.offset + k * self.stride)
+
     def first(self, code: Function) -> Value:
         """The index without its stride."""
         if self.base is None:
@@ -181,11 +184,13 @@ def _load(pointer: str, dtype: np.dtype[Any], index: Index, lanes: Lanes) -> Val
             text = code.assign(f"load {vector}, {source}, align {align}")
             return Value(code, text, dtype, lanes.width)
         intrinsic = f"llvm.masked.load.{name}.p0"
+    elif mask is None and 1 < index.stride <= 4 and not index.is_scattered:
+        span = Lanes(code, (lanes.width - 1) * index.stride + 1)
+        return _load(pointer, dtype, index._replace(stride=1), span).every(index.stride)
     elif mask is None:  # Separate loads are quicker than a gather on most processors.
         gathered = Value(code, "poison", dtype, lanes.width)
         for k in range(lanes.width):
-            one = Index(index.base and index.base.lane(k), index.offset + k * index.stride)
-            gathered = gathered.with_lane(k, _load(pointer, dtype, one, Lanes(code)))
+            gathered = gathered.with_lane(k, _load(pointer, dtype, index.lane(k), Lanes(code)))
         return gathered
     else:
         source = _pointers(pointer, dtype, index, lanes)
@@ -210,6 +215,10 @@ def store(pointer: str, index: Index, number: Number, lanes: Lanes) -> None:
         for start, width in pieces:
             at = Index(index.base, index.offset + start, int(width > 1))
             store(pointer, at, value.lanes(start, width), Lanes(code, width))
+        return
+    if lanes.width > 1 and mask is None and (index.stride != 1 or index.is_scattered):
+        for k in range(lanes.width):  # As for loads, this is quicker than a scatter.
+            store(pointer, index.lane(k), value.lane(k), Lanes(code))
         return
     if lanes.width == 1 or (index.stride == 1 and not index.is_scattered):
         target = f"ptr {element_address(code, pointer, dtype, index.first(code))}"

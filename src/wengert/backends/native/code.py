@@ -152,6 +152,13 @@ class Value:
         name, at = f"llvm.vector.insert.{'.'.join(types)}", self.code.constant(start)
         return self.code.call(name, self.dtype, self.width, self, part, at)
 
+    def every(self, step: int) -> Value:
+        """`self[::step]`."""
+        picks = [f"i32 {k}" for k in range(0, self.width, step)]
+        mask = f"<{len(picks)} x i32> <{', '.join(picks)}>"
+        text = f"shufflevector {self}, {self.type} poison, {mask}"
+        return self.code.pure(text, self.dtype, len(picks))
+
     def reversed(self) -> Value:
         name = f"llvm.vector.reverse.{mangled(self.dtype, self.width)}"
         return self.code.call(name, self.dtype, self.width, self)

@@ -18,7 +18,14 @@ from wengert.backends.native.addressing import (
 from wengert.backends.native.code import Value, Variable
 from wengert.backends.native.elements import Elements, Flat, Places, Position
 from wengert.backends.native.fusion import Plan
-from wengert.backends.native.sweeps import Register, is_tiny, shared_sweep, sweep, width_for
+from wengert.backends.native.sweeps import (
+    Register,
+    each_element,
+    is_tiny,
+    shared_sweep,
+    sweep,
+    width_for,
+)
 from wengert.ir import BOOL, INT, Atom, Op, Shape
 from wengert.primitives.buffers import (
     Accumulate,
@@ -65,7 +72,7 @@ class Kernels:
             )
             store(target, flatten(index, domain, lanes), number, lanes)
 
-        shared_sweep(self.code, domain, width_for(domain, like.dtype), visit, work)
+        each_element(self.code, domain, [like.dtype], visit, work)
 
     def copy(self, target: str, x: Atom) -> None:
         self.fill(target, x, self.plan.is_flat(x), lambda e, at, lanes: e.at(x, at, lanes), work=4)
@@ -120,8 +127,8 @@ class Kernels:
                 if isinstance(op.primitive, WatchNan):
                     self._note_nan(found, op.result, number, lanes)
 
-        width = min(width_for(domain, x.dtype) for x in values)
-        shared_sweep(self.code, domain, width, visit, sum(map(self.plan.work, members)))
+        dtypes, work = [x.dtype for x in values], sum(map(self.plan.work, members))
+        each_element(self.code, domain, dtypes, visit, work)
         return found.get()
 
     def _in_target(self, op: Op, index: tuple[Index, ...], flat: bool, lanes: Lanes) -> Index:

@@ -35,7 +35,7 @@ from wengert.primitives.structure import (
     reshape,
     uniform_value,
 )
-from wengert.primitives.transcendental import power
+from wengert.primitives.transcendental import power, sqrt
 from wengert.transforms.dataflow import prune
 
 _LARGEST_INLINE_PRODUCT = 16**3  # Multiplications. Above this, BLAS repays the cost of a call.
@@ -152,9 +152,21 @@ def _whole_part(integer: Atom) -> Atom | None:
     return el.select(el.absolute(x) < 2.0**63, (x if is_whole else el.trunc(x)) + 0.0, -(2.0**63))
 
 
+def _half_power(x: Atom, p: float) -> Atom:
+    x = el.select(el.isinf(x), np.inf, x)  # As `pow` does, take -∞ for ∞.
+    result = el.absolute(sqrt(x))  # And -0 for 0.
+    for _ in range(int(abs(p))):
+        result = result * el.absolute(x)
+    return result if p > 0 else 1 / result
+
+
 def _repeated_product(x: Atom, exponent: Atom) -> Atom | None:
     p = uniform_value(exponent) or exponent
-    if not isinstance(p, Const) or p.fill is None or p.fill.imag or not p.fill.real.is_integer():
+    if not isinstance(p, Const) or p.fill is None or p.fill.imag:
+        return None
+    if x.dtype.kind == "f" and p.fill in (1.5, 2.5, -0.5, -1.5, -2.5):
+        return _half_power(x, float(p.fill))
+    if not p.fill.real.is_integer():
         return None
     n = int(p.fill.real)
     if not 0 < abs(n) <= _LARGEST_EXPANDED_POWER or (n < 0 and not x.is_inexact):

@@ -19,13 +19,14 @@ from wengert.backends.native.addressing import (
     product,
     store,
 )
-from wengert.backends.native.elements import Flat
+from wengert.backends.native.elements import Elements, Flat
 from wengert.backends.native.kernels import Kernels
 from wengert.backends.native.lapack import Workspace
 from wengert.backends.native.sweeps import (
     Cut,
     Register,
     across_lanes,
+    is_of_points,
     is_tiny,
     shared_sweep,
     sweep,
@@ -52,8 +53,12 @@ class Reduction:
         n = self.shape[-1] if self.shape else 0
         if list(self.kept) == [self.x.ndim - 1] and isinstance(n, int) and 0 < n <= _LONGEST_HELD:
             self._by_short_rows(target, n)
+        elif self.axes == (self.x.ndim - 2,) and is_of_points(self.shape):
+            self._by_lines(target)
         elif self.kept and self.kept[-1] == self.x.ndim - 1:
             self._by_rows(target)
+        elif self.axes == (self.x.ndim - 1,) and is_of_points(self.shape):
+            self._by_points(target)
         else:
             self._by_lines(target)
         self.workspace.close()
@@ -67,19 +72,22 @@ class Reduction:
         new = self._combine(dtype, old, term)
         total.set(choose(mask, new, old) if mask else new)
 
+    def _working_dtype(self) -> np.dtype[Any]:
+        """Summed in double precision, float32 is as accurate as NumPy's pairwise sum."""
+        is_sum = self.name == "add" and self.x.is_inexact
+        return np.result_type(self.x.dtype, np.float64) if is_sum else self.x.dtype
+
     def _started(self, dtype: np.dtype[Any], width: int) -> Register:
         total = Register(self.code, dtype, width)
         total.set(constant(self.code, self.start, dtype))
         return total
 
     def _by_lines(self, target: str) -> None:
-        """The last axis is among those that are reduced, so the lanes run along it."""
+        """The lanes run along the last of the axes that are reduced."""
         x, y, code, shape = self.x, self.y, self.code, self.shape
         flat = not self.kept and self.kernels.plan.is_flat(x) and not is_tiny(shape)
         inner = [product(shape)] if flat else [shape[axis] for axis in self.axes]
-        # Summed in double precision, float32 is as accurate as NumPy's pairwise sum.
-        is_sum = self.name == "add" and x.is_inexact
-        dtype = np.result_type(x.dtype, np.float64) if is_sum else x.dtype
+        dtype = self._working_dtype()
         width, order = width_for(inner, x.dtype), np.argsort([*self.kept, *self.axes])
         cut = Cut(inner, self.work if y.type.size == 1 else 0)
         partial = self.workspace.scratch((cut.chunks,), dtype) if cut.chunks > 1 else None
@@ -106,6 +114,21 @@ class Reduction:
 
         work = self.work * _size(inner)
         shared_sweep(code, self.kernels.places.shape(y), 1, line, work, unroll=is_tiny(shape))
+
+    def _by_points(self, target: str) -> None:
+        """Each result has a few terms, so the lanes run along the results."""
+        (*outer, few), dtype = self.shape, self._working_dtype()
+        assert isinstance(few, int)
+
+        def visit(index: tuple[Index, ...], lanes: Lanes) -> None:
+            total, elements = constant(self.code, self.start, dtype), Elements(self.kernels.places)
+            for k in range(few):
+                term = elements.at(self.x, (*index, Index(offset=k)), lanes)
+                total = self._combine(dtype, total, arithmetic.convert(term, dtype))
+            place = flatten(index, outer, lanes)
+            store(target, place, arithmetic.convert(total, self.y.dtype), lanes)
+
+        shared_sweep(self.code, outer, width_for(outer, dtype), visit, self.work * few)
 
     def _by_short_rows(self, target: str, n: int) -> None:
         """The result stays in registers. In memory, each row would wait for the one before."""

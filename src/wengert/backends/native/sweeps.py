@@ -17,6 +17,7 @@ from wengert.primitives.elementwise import real_dtype
 
 _LARGEST_UNROLLED = 10  # Elements. Straight-line code lets a small array live in registers.
 _SHORTEST_VECTOR = 4
+_LEAST_STRIDED = 16  # Operations for each element, to repay the shuffles of strided lanes.
 _FEWEST_VERSIONED = 256  # Elements. A smaller array is mostly edge.
 
 Visit = Callable[[tuple[Index, ...], Lanes], None]
@@ -51,6 +52,13 @@ def width_for(shape: Sequence[Size], dtype: np.dtype[Any]) -> int:
     if isinstance(last, Value):
         return widest
     return 1 if last < _SHORTEST_VECTOR else min(widest, 1 << (last - 1).bit_length())
+
+
+def is_of_points(shape: Sequence[Size]) -> bool:
+    """Whether the last axis is too short for a vector, and the one before it is long."""
+    *_, many, few = 0, 0, *shape
+    is_static = isinstance(few, int) and isinstance(many, int)
+    return bool(is_static and 0 < few < _SHORTEST_VECTOR and many >= 32)
 
 
 def sweep(
@@ -150,6 +158,26 @@ class Cut:
         _nest(
             code, [*self.shape[:axis], chunk.length, *self.shape[axis + 1 :]], width, moved, unroll
         )
+
+
+def each_element(
+    code: Function,
+    shape: Sequence[Size],
+    dtypes: Sequence[np.dtype[Any]],
+    visit: Visit,
+    work: float,
+) -> None:
+    """`shared_sweep`, with lanes along whichever of the last two axes suits them."""
+    if not is_of_points(shape) or work < _LEAST_STRIDED:
+        return shared_sweep(code, shape, min(width_for(shape, t) for t in dtypes), visit, work)
+    outer, few = shape[:-1], shape[-1]
+    assert isinstance(few, int)
+
+    def point(index: tuple[Index, ...], lanes: Lanes) -> None:
+        for k in range(few):
+            visit((*index, Index(offset=k)), lanes)
+
+    shared_sweep(code, outer, min(width_for(outer, t) for t in dtypes), point, work * few)
 
 
 def shared_sweep(

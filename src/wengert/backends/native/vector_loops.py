@@ -170,8 +170,6 @@ def _lane_of(number: Number, lane: int) -> Number:
 
 
 def _in_lane(change: Change, lane: int) -> Change:
-    place = tuple(
-        Index(i.base and i.base.lane(lane), i.offset + lane * i.stride) for i in change.place
-    )
+    place = tuple(i.lane(lane) for i in change.place)
     mask = change.mask and change.mask.lane(lane)
     return Change(place, _lane_of(change.number, lane), change.adds, mask)
