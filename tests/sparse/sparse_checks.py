@@ -32,6 +32,9 @@ def shown(result):
     if not sparse.issparse(result):
         return [np.asarray(result), isinstance(result, np.matrix)]
     storage = [result.data, result.indices] if result.format in ("csr", "csc") else []
+    if storage and isinstance(result, sparse.spmatrix):
+        # SciPy narrows these by their contents, before it has cut off their uninitialised end.
+        storage[1] = storage[1].astype(np.int64)
     kind = [ord(letter) for letter in type(result).__name__[:5]]
     return [result.toarray(), np.array(kind), result.nnz, *storage]
 
