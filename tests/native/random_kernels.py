@@ -4,9 +4,9 @@
 """
 
 import random
-import sys
 
 import numpy as np
+from searching import assert_agree, search
 
 import wengert as wg
 
@@ -66,15 +66,9 @@ def check(seed):
     (value, arrays), gradients = wg.jit(g)(x, w, order)
     expected = f(x, w, order)
     reference = wg.jit(g, backend="numpy")(x, w, order)[1]
-    for ours, theirs in zip((value, *arrays, *gradients), (expected[0], *expected[1], *reference)):
-        slack = 1e-10 * np.max(abs(theirs), initial=1)
-        np.testing.assert_allclose(ours, theirs, rtol=0, atol=slack, err_msg=source)
+    wanted = expected[0], *expected[1], *reference
+    assert_agree((value, *arrays, *gradients), wanted, 1e-10, source)
 
 
 if __name__ == "__main__":
-    first, count = map(int, sys.argv[1:])
-    for seed in range(first, first + count):
-        try:
-            check(seed)
-        except Exception as error:
-            print(seed, error, flush=True)
+    search(check)

@@ -5,9 +5,9 @@
 
 import math
 import random
-import sys
 
 import numpy as np
+from searching import assert_agree, search
 
 import wengert as wg
 
@@ -90,15 +90,8 @@ def check(seed):
         (value, state), gradient = native(x, order)
         expected = f(x, order)
         wanted = expected[0], *expected[1], reference(x, order)[1]
-        for ours, theirs in zip((value, *state, gradient), wanted):
-            slack = 1e-11 * np.max(abs(theirs), initial=1)
-            np.testing.assert_allclose(ours, theirs, rtol=0, atol=slack, err_msg=source)
+        assert_agree((value, *state, gradient), wanted, 1e-11, source)
 
 
 if __name__ == "__main__":
-    first, count = map(int, sys.argv[1:])
-    for seed in range(first, first + count):
-        try:
-            check(seed)
-        except Exception as error:
-            print(seed, repr(error), flush=True)
+    search(check)

@@ -58,10 +58,8 @@ def _solve_bvp(call: Call) -> Any:
     start, guess = new_array(call.array("x", DOUBLE)), call.array("y")
     if call["S"] is not None or guess.is_complex or guess.ndim != 2:
         raise Unsupported("the problem is complex, or has a singular term")
-    n, k = (
-        static_size(guess.shape[:1]),
-        0 if call["p"] is None else static_size(call.array("p").shape),
-    )
+    n = static_size(guess.shape[:1])
+    k = 0 if call["p"] is None else static_size(call.array("p").shape)
     state, unknown = Argument(vector(n)), [Argument(vector(k))] * (call["p"] is not None)
 
     def on_nodes(count: int) -> list[Argument]:

@@ -38,7 +38,7 @@ from wengert.primitives.structure import (
 from wengert.primitives.transcendental import power, sqrt
 from wengert.transforms.dataflow import prune
 
-_LARGEST_INLINE_PRODUCT = 16**3  # Multiplications. Above this, BLAS repays the cost of a call.
+_LARGEST_INLINE_PRODUCT = 16**3  # Multiplications. Above this, tiles or BLAS are quicker.
 _DOUBLE = np.dtype(float)
 _LARGEST_EXPANDED_POWER = 12
 _FEWEST_GATHERED = 1 << 14

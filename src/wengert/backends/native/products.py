@@ -66,7 +66,7 @@ class _Product:
             return shared_sweep(code, self.stack, 1, one, self.work, unroll=False)
         stack = (Index(),) * len(self.stack)
         if is_short(k):
-            with shared(code, m, chunk_length(m, self.work, 2 * tiles.HEIGHT)) as chunk:
+            with shared(code, m, chunk_length(m, self.work, tiles.WHOLE_BANDS)) as chunk:
                 self._all_columns(target, stack, Span(chunk.start, chunk.length), Span(0, k))
             return
         length = chunk_length(k, self.work, _LONGEST_PASS)
@@ -92,7 +92,8 @@ class _Product:
     def write_in_panels(self, target: str, has_rows: bool) -> None:
         """A task is some rows of one tile's columns, whose panel of the right factor it copies."""
         code, m, k, width = self.code, self.m, self.k, self.width
-        height = 12 * -(-m // (12 * -(-m // _MOST_ROWS)))
+        blocks = -(-m // _MOST_ROWS)
+        height = tiles.WHOLE_BANDS * -(-m // (tiles.WHOLE_BANDS * blocks))
         counts = [*self.stack, -(-m // height), -(-self.n // width)]
         depth = -(-k // -(-k // _LONGEST_PASS))
         copies = self.workspace.scratch((workers.thread_count(), depth * width), self.dtype)

@@ -133,7 +133,7 @@ class Reduction:
     def _by_short_rows(self, target: str, n: int) -> None:
         """The result stays in registers. In memory, each row would wait for the one before."""
         code, dtype = self.code, self.y.dtype
-        width = 1 if n < 4 else width_for([_LONGEST_HELD, n], dtype)
+        width = width_for([_LONGEST_HELD, n], dtype)
         cut = Cut(self.shape[:-1], self.work * n)
         partial = self.workspace.scratch((cut.chunks, n), dtype) if cut.chunks > 1 else None
 

@@ -7,10 +7,12 @@ import numpy as np
 
 from wengert.backends.native.addressing import Index, Lanes, Number, Size
 from wengert.backends.native.code import Function, Value, Variable
+from wengert.backends.native.fusion import is_short
 from wengert.backends.native.processor import processor
 from wengert.ir import ArrayType
 
 HEIGHT = 6
+WHOLE_BANDS = 12  # A multiple of this many rows has none left over, at either height.
 
 
 def widest(result: ArrayType) -> int:
@@ -37,7 +39,7 @@ def bands(code: Function, rows: Span, m: int, visit: Callable[[list[Index]], Non
     def band(first: Size, height: int) -> None:
         visit([Index.of(first).plus(Index(offset=r)) for r in range(height)])
 
-    height = 4 if m <= 64 and m % 4 == 0 and m % HEIGHT else HEIGHT
+    height = 4 if is_short(m) and m % 4 == 0 and m % HEIGHT else HEIGHT
     if m >= height:
         with code.counting(rows.length - (height - 1), height) as i:
             band(i + rows.start, height)

@@ -77,6 +77,10 @@ def entries(shape: Sequence[Any], entry: Callable[[tuple[int, ...]], Any]) -> En
     return found
 
 
+def fixed_place(at: tuple[int, ...]) -> Place:
+    return tuple(Index(offset=k) for k in at)
+
+
 def _known(place: Place) -> tuple[int, ...]:
     if any(i.base is not None or i.stride for i in place):
         raise Dependent
@@ -128,7 +132,7 @@ class Trips:
         if not is_small(x) or isinstance(self.values.get(x), Buffer):
             raise Dependent
         if x not in self.values:
-            return entries(x.shape, lambda at: self._read(x, tuple(Index(offset=k) for k in at)))
+            return entries(x.shape, lambda at: self._read(x, fixed_place(at)))
         return np.asarray(self.values[x])
 
     def _read(self, x: Atom, place: Place) -> Any:
@@ -215,7 +219,7 @@ class Trips:
                 return tuple(x.item().plus(Index(offset=k)) for x, k in zip(given, steps))
             assert isinstance(primitive, Gather | IndexedUpdate)
             start, end = primitive.axis, primitive.axis + given[0].ndim
-            fixed = [Index(offset=k) for k in at]
+            fixed = fixed_place(at)
             return (*fixed[:start], *(x[at[start:end]] for x in given), *fixed[end:])
 
         return place

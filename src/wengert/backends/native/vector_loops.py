@@ -36,6 +36,7 @@ from wengert.backends.native.trip_lanes import (
     Running,
     Trips,
     entries,
+    fixed_place,
     is_small,
 )
 from wengert.ir import INT, Atom, Block, Effect, Op, Var
@@ -109,7 +110,7 @@ class _VectorLoop:
             return Buffer(param)
         for at in np.ndindex(*param.shape):  # type: ignore[arg-type]
             self.sums[param, at] = total = Register(self.code, param.dtype, 1)
-            total.set(Elements(self.places).at(param, _fixed(at), Lanes(self.code)))
+            total.set(Elements(self.places).at(param, fixed_place(at), Lanes(self.code)))
         return entries(param.shape, lambda at: Running((param, at)))
 
     def _add_terms(self, param: Atom, held: Any) -> None:
@@ -127,7 +128,9 @@ class _VectorLoop:
     def _finish_sums(self) -> None:
         for (param, at), total in self.sums.items():
             if param.shape:
-                self._change(param, Change(_fixed(at), total.get(), adds=False), Lanes(self.code))
+                self._change(
+                    param, Change(fixed_place(at), total.get(), adds=False), Lanes(self.code)
+                )
             else:
                 self.places.scalars[param] = total.get()
 
@@ -155,10 +158,6 @@ class _VectorLoop:
             number = arithmetic.apply("add", param.dtype, [old, number]) if change.adds else number
             number = choose(change.mask, number, old) if change.mask else number
         store(pointer, position, number, lanes)
-
-
-def _fixed(at: tuple[int, ...]) -> Place:
-    return tuple(Index(offset=k) for k in at)
 
 
 def _is_contiguous(position: Index) -> bool:
