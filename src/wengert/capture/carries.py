@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from collections import Counter
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
-from wengert.capture import branches, forms
+from wengert.capture import branches, forms, resized
 from wengert.capture.bytecode import MISSING
 from wengert.capture.frames import DEAD, Frame, Trip
 from wengert.capture.regions import Region, Site, Slot
@@ -32,6 +33,7 @@ class Carries:
         self.evaluator, self.frame, self.site, self.trip = evaluator, frame, site, trip
         self.trips = trips
         self.least, self.most = (1, UNBOUNDED) if trips == UNBOUNDED else integers.bounds(trips)
+        self.may_resize = False
         self.storages: dict[Storage, None] = {}
         self.collectors: dict[int, Any] = {}
         self.needs_a_trip = False  # A variable that is read afterwards is unbound before.
@@ -48,6 +50,13 @@ class Carries:
 
     def _leaves(self, values: dict[Slot, Any]) -> list[Leaf]:
         return [leaf for slot, form in self._forms.items() for leaf in form.leaves(values[slot])]
+
+    def values(self, atoms: Sequence[Atom], trips_done: Extent) -> list[Any]:
+        """The leaves that these carried atoms stand for."""
+        return [
+            form.corner(atom, trips_done) if isinstance(form, resized.Resized) else form.leaf(atom)
+            for (form, _), atom in zip(self.first_leaves(), atoms)
+        ]
 
     def assign(self, leaves: list[Any], contents: list[Atom], trips_done: Extent) -> None:
         """Set the state to what it is after some trips, given the carried values by then."""
@@ -83,12 +92,19 @@ class Carries:
 
     def _learn_slot(self, region: Region, slot: Slot, before: Any) -> None:
         end, old_form = raw_get(slot.owner, slot.key), self._forms.get(slot, forms.Form())
+        guess = None
         if slot not in self._examples:
-            self._examples[slot] = [self._start_of(slot, before)]
+            guess = resized.guess(before, end, self.trips) if self.may_resize else None
+            self._examples[slot] = [before if guess else self._start_of(slot, before)]
         examples = self._examples[slot]
         examples.append(end)
         try:
-            form = self._forms[slot] = forms.unify(self.evaluator, examples, before)
+            if isinstance(old_form, resized.Resized):
+                old_form.confirm(self._installed[slot], end)
+                guess = old_form
+            if guess and self.trip.exits:  # Its last length would not be known.
+                raise forms.Mismatch("changes its length, in a loop that may end early")
+            form = self._forms[slot] = guess or forms.unify(self.evaluator, examples, before)
         except forms.Mismatch as error:
             raise forms.Mismatch(f"{branches.name_of(self.frame, slot)} {error}") from None
         forms.freeze_records(self.evaluator, form, [examples[0], end], self.site, [region])

@@ -10,7 +10,7 @@ from collections.abc import Callable
 from functools import partial, reduce
 from typing import TYPE_CHECKING, Any
 
-from wengert.capture import branches, forms
+from wengert.capture import branches, forms, resized
 from wengert.capture.bytecode import NULL
 from wengert.capture.carried_arrays import CarriedArray, check_aliasing
 from wengert.capture.carries import Carries
@@ -197,6 +197,9 @@ class _Staging:
         self.evaluator, self.frame, self.site, self.trip = evaluator, frame, site, trip
         self.trips = trips
         self.carries = Carries(evaluator, frame, site, trip, trips)
+        # A last resort: a shape that changes on the first trips alone is better peeled off.
+        is_long = resized.FEWEST_TRIPS <= self.carries.most < UNBOUNDED
+        self.carries.may_resize = is_long and evaluator.hints.failed(site) == _MOST_PEELED
 
     def run(self, begin: Callable[[Var], None]) -> bool:
         """Emit the loop, or else leave everything as it was and return False."""
@@ -250,7 +253,7 @@ class _Staging:
         region.params, region.collectors = {counter, *params, *contents}, carries.collectors
 
         locals_before, firsts = frame.locals.copy(), carries.first_leaves()
-        placeholders = [form.leaf(param) for (form, _), param in zip(firsts, params)]
+        placeholders = carries.values(params, counter)
         carries.assign(placeholders, list(contents), counter)
         frame.locals[EXIT_CODE] = 0
         arrays = [
@@ -306,7 +309,7 @@ class _Staging:
         primitive = Loop(exits, carries.most if carries.most < UNBOUNDED else None)
         operands = [trips, *[el.TRUE] * exits, *starts, *(s.value for s in carries.storages)]
         finals = emit(primitive, operands, [body])[exits:]
-        leaves = [form.leaf(final) for (form, _), final in zip(carries.first_leaves(), finals)]
+        leaves = carries.values(finals, self.trips)
         correct(leaves)
         carries.assign(leaves, list(finals[len(starts) :]), self.trips)
         carries.finish_lists(region)

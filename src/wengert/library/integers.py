@@ -108,6 +108,12 @@ def difference(a: int | Atom, b: int | Atom) -> Extent:
     return as_extent(total + terms[None])
 
 
+def constant_term(x: int | Atom) -> int:
+    terms: Counter[Atom | None] = Counter()
+    _affine(as_atom(x), 1, terms)
+    return terms[None]
+
+
 def clamp(x: int | Atom, low: int | Atom | None, high: int | Atom | None) -> Extent:
     """`max(min(x, high), low)`, leaving out what the ranges make needless."""
     if high is not None and bounds(difference(high, x))[0] < 0:
