@@ -10,7 +10,12 @@ from scipy.integrate import solve_ivp
 
 import wengert as wg
 
-pytestmark = pytest.mark.filterwarnings("error")
+pytestmark = pytest.mark.filterwarnings(
+    "error",
+    "ignore:numpy.isfortran is deprecated",  # SciPy 1.18 calls it, and NumPy 2.6 deprecates it.
+    # On its first step, SciPy's BDF subtracts a row of `np.empty`, and discards the result.
+    "ignore:invalid value encountered in subtract::scipy.integrate._ivp.bdf",
+)
 X0 = np.array([-1.2, 1.0, 0.5])
 METHODS = (
     "BFGS CG L-BFGS-B TNC SLSQP Newton-CG dogleg trust-ncg trust-krylov trust-exact trust-constr"
