@@ -125,8 +125,8 @@ CALLS = _by_function(
             cosh cumprod cumsum cumulative_prod cumulative_sum deg2rad degrees diag diagflat
             diff ediff1d exp exp2 expm1 fabs flip frexp from_dlpack gradient histogram_bin_edges
             i0 max mean median min modf nan_to_num nancumprod nancumsum nanmax nanmean nanmedian
-            nanmin nanprod nanstd nansum nanvar negative poly polyder polyint positive prod ptp
-            rad2deg radians real_if_close reciprocal require roots sin sinc sinh sort
+            minmax nanmin nanprod nanstd nansum nanvar negative poly polyder polyint positive prod
+            ptp rad2deg radians real_if_close reciprocal require roots sin sinc sinh sort
             sort_complex square std sum tan tanh trapezoid trapz trim_zeros unique unique_all
             unique_counts unique_inverse unique_values unwrap vander var emath.log emath.log10
             emath.log2 emath.sqrt fft.fft fft.fftshift fft.hfft fft.ifft fft.ifftshift fft.ihfft

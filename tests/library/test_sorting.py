@@ -57,6 +57,15 @@ CASES = [
     Case("whole-levels", lambda a: np.quantile(a, [0, 1]), integers(0, 9, 4)),
     Case("top-level", lambda q: np.quantile([0.0, 1.0, 4.0], q), exactly(1.0), grad=6),
 ]
+if hasattr(np, "minmax"):
+    CASES += [
+        Case("minmax", lambda a: [np.minmax(a), np.minmax(a, 1, keepdims=True)], normal(2, 5)),
+        Case("descending", lambda a: np.sort(a, 0, descending=True), normal(4, 2)),
+        Case("descending-nan", lambda a: np.sort(a * GAPS, descending=True)[:, :3], normal(3, 5)),
+        Case("ties-down", lambda a: a.argsort(descending=True, stable=True), integers(0, 3, 9)),
+        Case("descending-partition", lambda a: np.partition(a, 2, descending=True), normal(6)),
+        Case("top_k", lambda a: [np.top_k(a, 2), np.top_k(a, 3, mode="smallest")], normal(2, 5)),
+    ]
 test_rule = rule_test(CASES)
 
 

@@ -56,7 +56,8 @@ def missing_values(p, df):
 
 def neighbours(p, df):
     r = model(p, df.t)
-    return r.diff(), r - r.shift(2), r.shift(-1, fill_value=0), r.clip(0.4, 0.6), np.diff(r)
+    as_arrays = np.diff(r), np.unwrap(40 * r)
+    return r.diff(), r - r.shift(2), r.shift(-1, fill_value=0), r.clip(0.4, 0.6), *as_arrays
 
 
 def selections(p, df):

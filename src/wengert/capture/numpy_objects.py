@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import inspect
 import re
 from typing import TYPE_CHECKING, Any
 
@@ -33,6 +34,10 @@ replace_with_python(
         np.ndenumerate: prelude_numpy.ndenumerate,
     }
 )
+# From NumPy 2.6 on this helper is compiled, so there is no Python of its own to follow.
+_by_method = inspect.unwrap(np.cumsum).__globals__.get("_wrapfunc")
+if inspect.isbuiltin(_by_method):
+    replace_with_python({_by_method: prelude_numpy.by_method})
 
 
 @handles(np.apply_along_axis)

@@ -14,6 +14,12 @@ def ndenumerate(arr: Any) -> Any:
     return zip(np.ndindex(arr.shape), arr.flat)
 
 
+def by_method(thing: Any, name: str, /, *args: Any, **kwargs: Any) -> Any:
+    """How `np.cumsum` and its like reach the method of an array that is no ndarray."""
+    is_plain = not (hasattr(thing, name) or hasattr(thing, "__array_wrap__"))
+    return getattr(np.asarray(thing) if is_plain else thing, name)(*args, **kwargs)
+
+
 class Broadcast:
     def __init__(self, *arrays: Any) -> None:
         stretched = np.broadcast_arrays(*arrays) or (np.zeros(()),)

@@ -38,8 +38,8 @@ def take_along(x: Atom, indices: Atom, axis: int) -> Atom:
     )
 
 
-def in_order(x: Atom, axis: int) -> Atom:
-    return take_along(x, Argsort(axis)(x), axis)
+def in_order(x: Atom, axis: int, descending: bool = False) -> Atom:
+    return take_along(x, Argsort(axis, descending=descending)(x), axis)
 
 
 def _lines(a: Any, axis: Any) -> tuple[Array, int]:
@@ -49,24 +49,23 @@ def _lines(a: Any, axis: Any) -> tuple[Array, int]:
     return array, normalize_axis_index(axis, array.ndim)
 
 
-def _algorithm(kind: Any, order: Any, stable: Any) -> Any:
-    np.sort(np.zeros(0), kind=kind, order=order, stable=stable)  # Raises for bad options.
-    return "stable" if stable else kind
+def _algorithm(kind: Any, order: Any, options: dict[str, Any]) -> tuple[Any, bool]:
+    """The kind of sort, and whether it descends."""
+    np.sort(np.zeros(0), kind=kind, order=order, **options)  # Raises for bad options.
+    return "stable" if options.get("stable") else kind, bool(options.get("descending"))
 
 
 @implements(np.argsort, Method("argsort"))
-def argsort(
-    a: Any, axis: Any = -1, kind: Any = None, order: Any = None, *, stable: Any = None
-) -> Array:
+def argsort(a: Any, axis: Any = -1, kind: Any = None, order: Any = None, **options: Any) -> Array:
     array, axis = _lines(a, axis)
-    return new_array(Argsort(axis, _algorithm(kind, order, stable))(array.atom))
+    return new_array(Argsort(axis, *_algorithm(kind, order, options))(array.atom))
 
 
 @implements(np.sort)
-def sort(a: Any, axis: Any = -1, kind: Any = None, order: Any = None, *, stable: Any = None) -> Any:
-    _algorithm(kind, order, stable)
+def sort(a: Any, axis: Any = -1, kind: Any = None, order: Any = None, **options: Any) -> Any:
+    _, descending = _algorithm(kind, order, options)
     array, axis = _lines(a, axis)
-    return laid_out(in_order(array.atom, axis), "K", array)
+    return laid_out(in_order(array.atom, axis, descending), "K", array)
 
 
 @implements(Method("sort"))

@@ -68,6 +68,17 @@ def ptp(a: Any, axis: Any = None, out: Any = None, keepdims: Any = False) -> Any
     return np.subtract(a.max(axis, None, keepdims), a.min(axis, None, keepdims), out=out)
 
 
+def minmax(a: Any, axis: Any = None, out: Any = None, *args: Any, **options: Any) -> Any:
+    if out is not None or options.get("initial") is not None or len(args) > 1:
+        raise Unsupported("it takes no `out` and no `initial`")
+    a = as_array(a)
+    return a.min(axis, None, *args, **options), a.max(axis, None, *args, **options)
+
+
+if hasattr(np, "minmax"):  # From NumPy 2.6 on.
+    implements(np.minmax)(minmax)
+
+
 @implements(np.average)
 def average(
     a: Any, axis: Any = None, weights: Any = None, returned: Any = False, *, keepdims: Any = False

@@ -9,7 +9,15 @@ from numpy.lib.array_utils import normalize_axis_index
 from wengert.ir import BOOL, INT, Atom, Const, as_atom, as_extent
 from wengert.library.folds import fold_at, step_of
 from wengert.library.indexing import select
-from wengert.library.operands import as_array, atom, broadcast_to, deliver, dynamic_atom, fixed
+from wengert.library.operands import (
+    as_array,
+    atom,
+    broadcast_to,
+    deliver,
+    dynamic_atom,
+    fixed,
+    is_python_number,
+)
 from wengert.library.reductions import accumulator
 from wengert.library.registry import implements
 from wengert.library.tracer import Unsupported, tracer
@@ -20,6 +28,8 @@ from wengert.primitives.patterns import grouping
 from wengert.primitives.reductions import CumulativeSum, all_of
 from wengert.primitives.sparse_products import RowReduction
 from wengert.primitives.structure import Iota, Sum, full, move_axis, reshape
+
+_OUTER_KEEPS_NUMBERS_WEAK = np.add.outer(np.float32(1), 1.0).dtype == np.float32  # NumPy 2.6.
 
 
 def _flat(x: Atom) -> Atom:
@@ -55,6 +65,8 @@ def at(ufunc: np.ufunc, a: Any, indices: Any, /, *b: Any) -> None:
 def outer(ufunc: np.ufunc, a: Any, b: Any, /, **options: Any) -> Any:
     if ufunc.nin != 2 or ufunc.signature:
         raise ValueError("outer is only for elementwise functions of two arguments")
+    if _OUTER_KEEPS_NUMBERS_WEAK and (is_python_number(a) or is_python_number(b)):
+        return ufunc(*(x if is_python_number(x) else as_array(x) for x in (a, b)), **options)
     b = as_array(b)
     return ufunc(as_array(a)[(..., *[None] * b.ndim)], b, **options)
 

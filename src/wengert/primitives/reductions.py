@@ -115,13 +115,17 @@ class ArgExtremum(AlongAxis):
 @parametrised
 class Argsort(AlongAxis):
     kind: Any = "stable"
+    descending: bool = False
     differentiable = False
 
     def result_type(self, x: Atom) -> ArrayType:
         return ArrayType(x.shape, INT)
 
     def evaluate(self, x: Any) -> Any:
-        return np.argsort(x, self.axis, self.kind).astype(INT, copy=False)
+        options: dict[str, Any] = {"kind": self.kind}
+        if self.descending:  # NumPy has the option from 2.6 on, and takes no `kind` with it.
+            options = {"descending": True, "stable": self.kind == "stable"}
+        return np.argsort(x, self.axis, **options).astype(INT, copy=False)
 
 
 @parametrised

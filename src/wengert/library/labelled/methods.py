@@ -250,7 +250,8 @@ SEE_ARRAYS: set[Any] = {
         append array atleast_1d atleast_2d average bincount column_stack concatenate convolve
         corrcoef correlate cov diff digitize dot einsum empty_like full_like gradient hstack inner
         interp median nanmean nanstd nansum nanvar ones_like outer percentile polyfit polyval
-        quantile ravel stack tensordot trapezoid vander vdot vstack where zeros_like""".split()
+        quantile ravel stack tensordot trapezoid unwrap vander vdot vstack where
+        zeros_like""".split()
 }
 """Those that begin by making arrays of their arguments, as all in these modules do."""
 MODULES_THAT_SEE_ARRAYS = (
