@@ -204,8 +204,8 @@ def _at_least(ndim: int, *arys: Any) -> Any:
     return found[0] if len(found) == 1 else tuple(found)
 
 
-for _ndim, _function in enumerate((np.atleast_1d, np.atleast_2d, np.atleast_3d), 1):
-    implements(_function)(partial(_at_least, _ndim))
+for _ndim in (1, 2, 3):
+    implements(getattr(np, f"atleast_{_ndim}d"))(partial(_at_least, _ndim))
 
 
 @implements(np.broadcast_to)

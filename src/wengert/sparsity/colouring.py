@@ -114,7 +114,7 @@ def _splits(i: Indices, j: Indices) -> Iterator[Indices]:
     yield np.ones(len(i), bool)
     yield np.zeros(len(i), bool)
     lengths, heights = np.bincount(i, minlength=1), np.bincount(j, minlength=1)
-    if min(_cost(lengths.max(), 0), _cost(0, heights.max())) <= _cost(1, 1):
+    if min(_cost(int(lengths.max()), 0), _cost(0, int(heights.max()))) <= _cost(1, 1):
         return
     yield ~_in_dense_rows(i, j, 1.0, _REVERSE)
     yield _in_dense_rows(j, i, _REVERSE, 1.0)

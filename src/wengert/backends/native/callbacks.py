@@ -54,4 +54,4 @@ def _evaluate(op: Op, table: Any) -> None:
 
 def _view(x: Atom, address: int, shape: list[int]) -> Any:
     memory = (ctypes.c_char * (math.prod(shape) * x.dtype.itemsize)).from_address(address)
-    return np.ndarray(shape, x.dtype, memory)  # type: ignore[arg-type]
+    return np.ndarray(shape, x.dtype, memory)  # type: ignore[arg-type,unused-ignore]

@@ -92,7 +92,8 @@ def correlate(
     x, axes = as_array(input), _axes(axes, as_array(input).ndim)
     if list(axes) != sorted(axes):
         raise Unsupported("the axes are not in order")
-    kernel = np.expand_dims(as_array(weights).conj(), [k for k in range(x.ndim) if k not in axes])
+    others = tuple(k for k in range(x.ndim) if k not in axes)
+    kernel = np.expand_dims(as_array(weights).conj(), others)
     origins = dict(zip(axes, per_axis(origin, len(axes))))
     shifts = [origins.get(k, 0) for k in range(x.ndim)]
     return _correlated(x, kernel, shifts, mode, cval, _unless_skipped)

@@ -38,7 +38,8 @@ def result_dtype(function: Callable[..., Any], *args: Any, **options: Any) -> np
         return np.full((1,) * x.ndim, 2, x.dtype) if isinstance(x, Array) else x.python_type(2)
 
     samples = (sample(as_array(x) if isinstance(x, list | tuple) else x) for x in args)
-    return np.asarray(function(*samples, **options)).dtype
+    found: np.dtype[Any] = np.asarray(function(*samples, **options)).dtype
+    return found
 
 
 def define(name: str, formula: Formula) -> None:

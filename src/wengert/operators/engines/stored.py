@@ -43,7 +43,8 @@ class Stored:
         if (shape := np.shape(given)) != self.shape:
             raise ValueError(f"{role} has shape {shape}, and must have shape {self.shape}")
         if not is_sparse(given):
-            return np.take(np.asarray(given), self.keys)
+            taken: NDArray[Any] = np.take(np.asarray(given), self.keys)
+            return taken
         entries = _summed(given)
         keys = np.ravel_multi_index(entries.coords, self.shape)
         is_kept = np.isin(keys, self.keys)
