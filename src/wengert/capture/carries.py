@@ -28,12 +28,19 @@ class Carries:
     """The slots that a trip assigns, the memory that it writes, and the lists that it extends."""
 
     def __init__(
-        self, evaluator: Evaluator, frame: Frame, site: Site, trip: Trip, trips: Extent
+        self,
+        evaluator: Evaluator,
+        frame: Frame,
+        site: Site,
+        trip: Trip,
+        trips: Extent,
+        is_last_try: bool,
     ) -> None:
         self.evaluator, self.frame, self.site, self.trip = evaluator, frame, site, trip
         self.trips = trips
         self.least, self.most = (1, UNBOUNDED) if trips == UNBOUNDED else integers.bounds(trips)
-        self.may_resize = False
+        # A last resort: a shape that changes on the first trips alone is better peeled off.
+        self._may_resize = is_last_try and resized.FEWEST_TRIPS <= self.most < UNBOUNDED
         self.storages: dict[Storage, None] = {}
         self.collectors: dict[int, Any] = {}
         self.needs_a_trip = False  # A variable that is read afterwards is unbound before.
@@ -94,7 +101,7 @@ class Carries:
         end, old_form = raw_get(slot.owner, slot.key), self._forms.get(slot, forms.Form())
         guess = None
         if slot not in self._examples:
-            guess = resized.guess(before, end, self.trips) if self.may_resize else None
+            guess = resized.guess(before, end, self.trips) if self._may_resize else None
             self._examples[slot] = [before if guess else self._start_of(slot, before)]
         examples = self._examples[slot]
         examples.append(end)

@@ -10,7 +10,7 @@ from collections.abc import Callable
 from functools import partial, reduce
 from typing import TYPE_CHECKING, Any
 
-from wengert.capture import branches, forms, resized
+from wengert.capture import branches, forms
 from wengert.capture.bytecode import NULL
 from wengert.capture.carried_arrays import CarriedArray, check_aliasing
 from wengert.capture.carries import Carries
@@ -196,10 +196,8 @@ class _Staging:
     ) -> None:
         self.evaluator, self.frame, self.site, self.trip = evaluator, frame, site, trip
         self.trips = trips
-        self.carries = Carries(evaluator, frame, site, trip, trips)
-        # A last resort: a shape that changes on the first trips alone is better peeled off.
-        is_long = resized.FEWEST_TRIPS <= self.carries.most < UNBOUNDED
-        self.carries.may_resize = is_long and evaluator.hints.failed(site) == _MOST_PEELED
+        is_last_try = evaluator.hints.failed(site) == _MOST_PEELED
+        self.carries = Carries(evaluator, frame, site, trip, trips, is_last_try)
 
     def run(self, begin: Callable[[Var], None]) -> bool:
         """Emit the loop, or else leave everything as it was and return False."""

@@ -35,7 +35,7 @@ replace_with_python(
     }
 )
 # From NumPy 2.6 on this helper is compiled, so there is no Python of its own to follow.
-_by_method = inspect.unwrap(np.cumsum).__globals__.get("_wrapfunc")
+_by_method = getattr(inspect.unwrap(np.cumsum), "__globals__", {}).get("_wrapfunc")
 if inspect.isbuiltin(_by_method):
     replace_with_python({_by_method: prelude_numpy.by_method})
 

@@ -52,6 +52,8 @@ def _lines(a: Any, axis: Any) -> tuple[Array, int]:
 def _algorithm(kind: Any, order: Any, options: dict[str, Any]) -> tuple[Any, bool]:
     """The kind of sort, and whether it descends."""
     np.sort(np.zeros(0), kind=kind, order=order, **options)  # Raises for bad options.
+    if options.keys() - {"stable", "descending"}:
+        raise Unsupported("it is given an option that is newer than its rule")
     return "stable" if options.get("stable") else kind, bool(options.get("descending"))
 
 

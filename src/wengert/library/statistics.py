@@ -68,11 +68,11 @@ def ptp(a: Any, axis: Any = None, out: Any = None, keepdims: Any = False) -> Any
     return np.subtract(a.max(axis, None, keepdims), a.min(axis, None, keepdims), out=out)
 
 
-def minmax(a: Any, axis: Any = None, out: Any = None, *args: Any, **options: Any) -> Any:
-    if out is not None or options.get("initial") is not None or len(args) > 1:
-        raise Unsupported("it takes no `out` and no `initial`")
+def minmax(a: Any, axis: Any = None, out: Any = None, keepdims: Any = False) -> Any:
+    if out is not None:
+        raise Unsupported("it takes no `out`")
     a = as_array(a)
-    return a.min(axis, None, *args, **options), a.max(axis, None, *args, **options)
+    return a.min(axis, None, keepdims), a.max(axis, None, keepdims)
 
 
 if hasattr(np, "minmax"):  # From NumPy 2.6 on.
