@@ -1,6 +1,7 @@
 """Functions with rules that use pointers, caches and state of their own."""
 
 import ctypes
+import tracemalloc
 import warnings
 from types import SimpleNamespace
 
@@ -212,6 +213,24 @@ def test_what_a_function_leaves_for_others_is_refused():
     for f in (lambda x: set_up(x) + apply(x).sum(), lambda x: set_up(x) + state.a.sum()):
         with pytest.raises(wg.TraceError):
             wg.grad(f)(X)
+
+
+def test_a_function_that_reaches_a_large_library():
+    """Each of a thousand names might be set on each of a thousand objects."""
+    library = {"objects": [SimpleNamespace(k=k) for k in range(1000)]}
+    exec(f"def pick(): return objects[2].k or ({', '.join(f'n{k}' for k in range(1000))})", library)
+    pick = library["pick"]
+
+    def box(x):
+        return pick() * in_memory(x)
+
+    wg.frule(box)(lambda t, x: (box(x), 2 * t[0]))
+    tracemalloc.start()
+    try:
+        assert_allclose(wg.grad(lambda x: box(x).sum())(X), 2)
+        assert tracemalloc.get_traced_memory()[1] < 30e6
+    finally:
+        tracemalloc.stop()
 
 
 def test_a_rule_may_read_what_its_function_has_left():

@@ -14,7 +14,7 @@ from wengert.distributed.pickling import digest, dumps, fingerprint
 from wengert.errors import TraceError
 from wengert.ir import current
 from wengert.operators import trees
-from wengert.rules.reach import spots_in_reach
+from wengert.rules.reach import Reach
 
 
 def guarded(ev: Evaluator, holder: Any, role: str, member: str | None = None) -> bytes:
@@ -36,8 +36,8 @@ def _require_unwritten(ev: Evaluator, real: Any, source: Source, role: str) -> N
     written: list[Any] = [*heap.written(), *heap.inputs.written()]
     if not written:
         return
-    spots = spots_in_reach([real])
-    if spots is None or any(spot.is_written(heap) for spot in spots):
+    reach = Reach([real])
+    if reach.is_too_large or any(spot.is_written(heap) for spot in reach.spots(heap)):
         raise TraceError(
             "cannot follow a value to the workers",
             current.location,
@@ -52,10 +52,10 @@ def _require_unwritten(ev: Evaluator, real: Any, source: Source, role: str) -> N
 
 
 def _reached(root: Any, things: Sequence[Any]) -> list[bool] | None:
-    if (spots := spots_in_reach([root])) is None:
+    if (reach := Reach([root])).is_too_large:
         return None
-    owners = {id(spot.owner) for spot in spots}
-    arrays = [spot.owner for spot in spots if isinstance(spot.owner, np.ndarray)]
+    owners = {id(owner): owner for owner in reach.owners()}
+    arrays = [owner for owner in owners.values() if isinstance(owner, np.ndarray)]
     return [
         any(np.may_share_memory(x, array) for array in arrays)
         if isinstance(x, np.ndarray)

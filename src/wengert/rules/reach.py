@@ -80,66 +80,80 @@ class Spot:
         return record.mirror_changed or self.key in record.writes()
 
 
-def spots_in_reach(roots: Iterable[Any]) -> list[Spot] | None:
-    """None if there are too many. Of a module, only the names that some code mentions count."""
-    walk = _Walk(list(roots))
-    while walk.pending:
-        while walk.pending:
-            if len(walk.seen) > _MOST_OBJECTS:
-                return None
-            walk.visit(walk.pending.pop())
-        values = (spot.saved() for spot in walk.named())
-        walk.pending = [x for x in values if not walk.is_done_with(x)]
-    return [*walk.spots, *walk.named()]
+class Reach:
+    """The spots that some objects lead to. In a module, only the names that some code mentions."""
 
+    def __init__(self, roots: Iterable[Any]) -> None:
+        self._pending = list(roots)
+        self._seen: dict[int, Any] = {}
+        self._spots: list[Spot] = []
+        self._names: set[str] = set()
+        self._namespaces: dict[int, tuple[Any, set[str]]] = {}  # With names that count in any case.
+        while self._pending and not self.is_too_large:
+            self._visit(self._pending.pop())
+            if not self._pending:
+                values = (spot.saved() for spot in self._named(None))
+                self._pending = [x for x in values if not self._is_done_with(x)]
 
-class _Walk:
-    def __init__(self, pending: list[Any]) -> None:
-        self.pending = pending
-        self.seen: dict[int, Any] = {}
-        self.spots: list[Spot] = []
-        self.names: set[str] = set()
-        self.namespaces: dict[int, tuple[Any, set[str]]] = {}  # With names that count in any case.
+    @property
+    def is_too_large(self) -> bool:
+        """Then the rest is not known."""
+        return len(self._seen) > _MOST_OBJECTS
 
-    def named(self) -> Iterator[Spot]:
-        for owner, own in self.namespaces.values():
-            yield from (Spot(owner, name) for name in self.names | own)
+    def spots(self, heap: Heap) -> list[Spot]:
+        """Of the names that are not set yet, only those that the traced code has used so far.
 
-    def is_done_with(self, thing: Any) -> bool:
-        return id(thing) in self.seen or isinstance(thing, (*kinds.VALUES, types.FrameType))
+        Any of them might be set in any namespace, which through a large library is millions.
+        """
+        return [*self._spots, *self._named(heap)]
 
-    def add_namespace(self, owner: Any, own: Iterable[str] = ()) -> None:
-        self.seen[id(owner)] = owner
-        self.namespaces[id(owner)] = owner, set(own)
+    def owners(self) -> list[Any]:
+        return [*(x.owner for x in self._spots), *(x for x, _ in self._namespaces.values())]
 
-    def visit(self, thing: Any) -> None:
-        if self.is_done_with(thing):
+    def _named(self, heap: Heap | None) -> Iterator[Spot]:
+        for owner, own in self._namespaces.values():
+            names = set(vars(owner) if isinstance(owner, type) else owner)
+            if heap is not None and (record := heap.outside.get(id(owner))):
+                names.update(record.first_read, record.overlay)
+                if record.mirror is not None:
+                    names |= self._names | own
+            yield from (Spot(owner, name) for name in names if name in self._names or name in own)
+
+    def _is_done_with(self, thing: Any) -> bool:
+        return id(thing) in self._seen or isinstance(thing, (*kinds.VALUES, types.FrameType))
+
+    def _add_namespace(self, owner: Any, own: Iterable[str] = ()) -> None:
+        self._seen[id(owner)] = owner
+        self._namespaces[id(owner)] = owner, set(own)
+
+    def _visit(self, thing: Any) -> None:
+        if self._is_done_with(thing):
             return
-        self.seen[id(thing)] = thing
+        self._seen[id(thing)] = thing
         if isinstance(thing, types.ModuleType):
             if not _is_library(thing):
-                self.add_namespace(vars(thing))
+                self._add_namespace(vars(thing))
         elif isinstance(thing, type):
             if kinds.is_users(thing):
-                self.add_namespace(thing, vars(thing))
-                self.pending += thing.__bases__
+                self._add_namespace(thing, vars(thing))
+                self._pending += thing.__bases__
         elif isinstance(thing, types.FunctionType):
-            self.pending += [thing.__closure__, thing.__defaults__, thing.__kwdefaults__]
+            self._pending += [thing.__closure__, thing.__defaults__, thing.__kwdefaults__]
             if not _is_library(thing):
-                self.names.update(_names_in(thing.__code__))
-                self.add_namespace(thing.__globals__)
-                self.add_namespace(vars(thing))
+                self._names.update(_names_in(thing.__code__))
+                self._add_namespace(thing.__globals__)
+                self._add_namespace(vars(thing))
         elif isinstance(thing, np.ndarray):
-            self.spots.append(Spot(thing))
+            self._spots.append(Spot(thing))
         elif kinds.package_of(type(thing)) == "wengert":  # Its programs are of no concern.
-            self.pending += filter(callable, getattr(thing, "__dict__", {}).values())
+            self._pending += filter(callable, getattr(thing, "__dict__", {}).values())
         else:
-            self.spots += [Spot(thing)] * isinstance(thing, kinds.CONTAINERS)
-            self.spots += [Spot(thing, slot) for slot in slots_of(thing)]
+            self._spots += [Spot(thing)] * isinstance(thing, kinds.CONTAINERS)
+            self._spots += [Spot(thing, slot) for slot in slots_of(thing)]
             if type(thing).__dictoffset__:
                 members = object.__getattribute__(thing, "__dict__")
-                self.add_namespace(members, members)
-            self.pending += [type(thing), *gc.get_referents(thing)]
+                self._add_namespace(members, members)
+            self._pending += [type(thing), *gc.get_referents(thing)]
 
 
 def _is_library(thing: Any) -> bool:

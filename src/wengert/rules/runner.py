@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 
+from wengert.capture.bytecode import MISSING
 from wengert.capture.heap import Heap
 from wengert.capture.journal import Journal, Place, current_journal
 from wengert.ir import Bailout
@@ -15,7 +16,7 @@ from wengert.library import tracer
 from wengert.operators.signatures import parts_of
 from wengert.primitives.effects import Check, Remedy
 from wengert.rules.lending import Form
-from wengert.rules.reach import Spot, spots_in_reach
+from wengert.rules.reach import Reach, Spot
 
 _TRACE_IT = Check(Remedy.GROW, "a function with a rule keeps to its own state", None)
 
@@ -26,10 +27,15 @@ class Sharing:
     def __init__(self, heap: Heap, roots: list[Any], on_failure: Callable[[], None]) -> None:
         self.heap: Heap | None = heap  # Until the capture has ended.
         self.on_failure = on_failure
-        spots = spots_in_reach(roots)
-        self.has_failed = spots is None
-        self.spots = spots or []  # Afterwards, only those that the program reads.
+        self.reach = Reach(roots)
+        self.has_failed = self.reach.is_too_large
+        self.read: list[Spot] = []
         self.changed: set[Spot] = set()
+
+    @property
+    def spots(self) -> list[Spot]:
+        """Once the capture has ended, only those that the program reads are watched."""
+        return self.read if self.heap is None else self.reach.spots(self.heap)
 
     def fail(self) -> NoReturn:
         self.has_failed = True
@@ -46,13 +52,15 @@ class Sharing:
         if is_written or any(x.is_read(heap) for x in self.changed):
             self.fail()
         if id(tracer.active.tracer) != id(heap.session):
-            self.spots, self.heap = [x for x in self.spots if x.is_read(heap)], None
+            self.read = [x for x in self.spots if x.is_read(heap)]
+            self.heap, self.reach = None, Reach(())
 
     def sees_changes_of(self, other: Sharing) -> bool:
         return any(not x.is_count for x in other.changed.intersection(self.spots))
 
     def changes(self, before: dict[Spot, Any], is_spoilt: bool) -> dict[Spot, Any]:
         """If the program has read any of them, they are undone, and the call starts again."""
+        before = dict.fromkeys(self.spots, MISSING) | before  # It may have set new names.
         heap, changed = self.heap, {x: saved for x, saved in before.items() if not x.holds(saved)}
         if is_spoilt or any(heap is None or x.is_read(heap) for x in changed):
             for x, saved in changed.items():
