@@ -9,7 +9,8 @@ import wengert
 SOURCE = Path(wengert.__file__).parent
 MANUAL = (Path(__file__).parent.parent / "docs" / "architecture.md").read_text(encoding="utf-8")
 ROWS = re.findall(r"^\| (`.*?`) \|", MANUAL.partition("\n## ")[0], re.MULTILINE)
-ORDER = ["errors", "locks", "atomic", *re.findall(r"\w+", " ".join(ROWS)), "interop", "sparse"]
+BASE = ["errors", "locks", "atomic", "optional", "warning_filters"]
+ORDER = [*BASE, *re.findall(r"\w+", " ".join(ROWS)), "interop", "sparse"]
 
 
 def imported_packages(path):

@@ -2,6 +2,7 @@
 
 import functools
 import gc
+import importlib
 import multiprocessing
 import os
 import signal
@@ -9,6 +10,7 @@ import sys
 import threading
 import time
 import warnings
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 from numpy.testing import assert_allclose
@@ -83,11 +85,11 @@ def fork_beside_a_busy_thread():
 
 
 def fork_while_locks_are_held():
-    from wengert.capture import driver, flow
+    from wengert.capture import driver, flow, hints, variants
     from wengert.eager import core
     from wengert.primitives import blas_threads
 
-    locks = [driver._depth_lock, core._lock, blas_threads._lock]
+    locks = [driver._depth_lock, hints._lock, variants._lock, core._lock, blas_threads._lock]
     for kind in (x for x in vars(flow).values() if isinstance(x, type)):
         cached = (x for x in vars(kind).values() if isinstance(x, functools.cached_property))
         locks += [x.lock for x in cached if hasattr(x, "lock")]
@@ -101,6 +103,19 @@ def fork_while_locks_are_held():
             captures_and_compiles()
 
     in_a_child(job)
+
+
+def traced_while_libraries_load():
+    """A module is in `sys.modules` long before it is whole."""
+    sys.setswitchinterval(1e-4)  # An import lets go of the interpreter at every file.
+    with ThreadPoolExecutor(1) as pool:
+        for name in "pandas", "scipy.sparse.linalg", "scipy.stats":
+            loading = pool.submit(importlib.import_module, name)
+            while not loading.done():
+                assert_allclose(wg.prepare(wg.grad(waves), 1.0, backend="numpy")(1.0), np.cos(1))
+                assert_allclose(wg.grad(waves, engine="complex_step")(1.0), np.cos(1))
+    normal = loading.result().norm
+    assert_allclose(wg.grad(normal.logpdf)(2.0), -2)
 
 
 def pools():

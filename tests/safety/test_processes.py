@@ -15,6 +15,7 @@ reads_proc = pytest.mark.skipif(sys.platform != "linux", reason="it reads /proc"
     "name",
     [
         "pools",
+        "traced_while_libraries_load",
         pytest.param("fork_beside_a_busy_thread", marks=forks),
         pytest.param("fork_while_locks_are_held", marks=forks),
         pytest.param("failed_allocations", marks=reads_proc),

@@ -8,10 +8,10 @@ from __future__ import annotations
 
 import types
 import weakref
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Hashable, Sequence
 from typing import TYPE_CHECKING, Any
 
-from wengert.capture import kinds
+from wengert.capture import kinds, variants
 
 if TYPE_CHECKING:
     from wengert.capture.evaluator import Evaluator
@@ -32,7 +32,6 @@ _attachments: weakref.WeakValueDictionary[Hashable, Attachment] = weakref.WeakVa
 _kept: dict[Hashable, Attachment] = {}  # Of functions that cannot hold their own.
 _kinds: set[Hashable] = set()
 OTHERS = object()  # The key of what a rule attaches to the functions that have nothing else.
-WATCHERS: list[Callable[[Hashable], None]] = []  # Told of each kind that gains an attachment.
 
 
 def _parts(function: Any) -> tuple[Any, Any]:
@@ -70,8 +69,7 @@ def attach(attachment: Attachment) -> None:
     else:
         _kept[key] = attachment
     _kinds.add(kind := _kind_of(function))
-    for watcher in WATCHERS:
-        watcher(kind)
+    variants.drop_callers_of(kind)
 
 
 def method_of(ev: Evaluator, thing: Any, method: Any) -> Any:

@@ -5,23 +5,24 @@ from __future__ import annotations
 import operator
 import sys
 import warnings
-import weakref
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from wengert.backends import nan_finder
 from wengert.backends.choice import Backend, Executable
-from wengert.capture import attached, sharing
+from wengert.capture import sharing
 from wengert.capture.evaluator import DEEPEST_CALL, Evaluator
 from wengert.capture.export import Exporter
-from wengert.capture.guards import Guard, Source
+from wengert.capture.guards import Source
+from wengert.capture.hints import Hints
 from wengert.capture.journal import Journal
-from wengert.capture.regions import Deferred, Hints, Restart, Site
+from wengert.capture.regions import Deferred, Restart
 from wengert.capture.session import Mode
+from wengert.capture.variants import Shelf, Variant, listening
 from wengert.errors import Location, RetraceWarning, TraceError
 from wengert.ir import Atom, Bailout, Block, located, walk
 from wengert.ir.verifier import verify
@@ -30,41 +31,11 @@ from wengert.locks import brief_lock
 from wengert.primitives.effects import Opaque, Remedy
 from wengert.transforms.simplify import simplify
 
-MOST_VARIANTS = 16
 RETRACES_BEFORE_WARNING = 6
 _MOST_ATTEMPTS = 200
 
 
-@dataclass
-class Variant:
-    """A program for the calls that pass its guards."""
-
-    enter: Callable[..., Any]
-    executable: Executable
-    leave: Callable[..., Any]
-    destinations: Callable[..., Any]
-    quick: Callable[..., Any] | None  # All three in one, if it needs no journal.
-    mode: Mode
-    guards: list[Guard]
-    notes: dict[Site, object]
-    writes: bool
-    first_call: tuple[Sequence[Any], Sequence[Any]] | None  # The inputs and objects traced on.
-    is_reusable: bool
-    raises: BaseException | None
-    called: set[Hashable]
-    keywords: set[str]
-
-    def run(self, inputs: Sequence[Any], objects: Sequence[Any], journal: Journal) -> Any:
-        journal.objects = objects
-        with journal:
-            result = self.leave(self.executable.run(*inputs, *self.destinations(objects)), objects)
-        if self.raises is not None:
-            self.raises.args = result
-            raise self.raises
-        return result
-
-
-class Captures:
+class Captures(Shelf):
     """The programs captured for one function, and the way to call it through them."""
 
     compiles_all = False  # True where rounding must not depend on which calls came earlier.
@@ -72,38 +43,24 @@ class Captures:
     def __init__(
         self, backend: Backend, is_prepared: bool, touch: Callable[..., None] | None = None
     ) -> None:
+        super().__init__()
         self.backend = backend
         self.is_prepared = is_prepared  # Then the function is always the same object.
         self.touch = touch
-        self.variants: list[Variant] = []
-        self.quickest: Variant | None = None  # The first, if it can run with no journal.
         self.hints = Hints()
         self.retraces = 0
         self.written_paths: set[str] = set()
         self.searches_for_nans = backend != "nans"  # Under `debug_nans`, with programs for that.
         self._searcher: Captures | None = None
-        _all_captures.add(self)
-
-    def forget_callers_of(self, kind: Hashable) -> None:
-        self.variants = [variant for variant in self.variants if kind not in variant.called]
-        self._choose_quickest()
-
-    def _choose_quickest(self) -> None:
-        first = self.variants[0] if self.variants else None
-        self.quickest = first if first and first.quick else None
-        if nan_finder.SEARCHES:  # The quick path does not ask whether its thread is searching.
-            self.quickest = None
 
     def prepare(self, function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> None:
         """Capture and compile, with no effect on the world."""
-        mode = Mode()
         try:
-            variant = self._capture(function, args, kwargs, mode, Journal(), is_preparing=True)
+            variant = self._capture(function, args, kwargs, Mode(), Journal(), is_preparing=True)[0]
         except Deferred:
             return
         if variant.raises is not None:
             raise variant.raises
-        self._remember(variant)
 
     def call(
         self,
@@ -135,7 +92,7 @@ class Captures:
             except Bailout as bailout:
                 mode, cause = _next_mode(mode, variant, bailout), _cause(bailout)
             else:
-                self._remember(variant)
+                self.prefer(variant)
                 return result
         self._count_retrace(cause)
         return self._capture_and_run(function, args, kwargs, mode, journal)
@@ -149,10 +106,7 @@ class Captures:
         journal: Journal,
     ) -> Any:
         while True:
-            variant = self._capture(function, args, kwargs, mode, journal, is_preparing=False)
-            assert variant.first_call is not None
-            inputs, objects = variant.first_call
-            self._remember(variant)
+            variant, inputs, objects = self._capture(function, args, kwargs, mode, journal)
             try:
                 try:
                     return variant.run(inputs, objects, journal)
@@ -164,15 +118,6 @@ class Captures:
                     return replace(variant, executable=reference).run(inputs, objects, journal)
             except Bailout as bailout:
                 mode = _stricter(variant.mode, _next_mode(variant.mode, variant, bailout), bailout)
-
-    def _remember(self, variant: Variant) -> None:
-        variant.first_call = None
-        if variant.is_reusable and not (self.variants and self.variants[0] is variant):
-            latest_first = [variant, *(v for v in self.variants if v is not variant)][
-                :MOST_VARIANTS
-            ]
-            self.variants = sorted(latest_first, key=lambda v: sum(v.mode))
-        self._choose_quickest()
 
     def _count_retrace(self, cause: tuple[Location | None, str] | None) -> None:
         if self.hints.escapes:
@@ -195,22 +140,28 @@ class Captures:
         kwargs: dict[str, Any],
         mode: Mode,
         journal: Journal,
-        is_preparing: bool,
-    ) -> Variant:
+        is_preparing: bool = False,
+    ) -> tuple[Variant, Sequence[Any], Sequence[Any]]:
+        """A new program, with the inputs and the objects that it was traced on."""
         for _ in range(_MOST_ATTEMPTS):
-            if self.hints.escapes:  # There is no going back once compiled code has run.
+            hints = self.hints.draft()
+            if hints.escapes:  # There is no going back once compiled code has run.
                 mode = Mode(stepwise=True, unrolled=True, guarded=True, masked=True)
-            evaluator = Evaluator(self.hints, mode, journal, is_preparing)
+            evaluator = Evaluator(hints, mode, journal, is_preparing)
             journal.objects = ()
             try:
-                with journal, _capturing(evaluator):
-                    return self._trace(evaluator, function, args, kwargs)
+                with listening() as outdated, journal, _capturing(evaluator):
+                    variant = self._trace(evaluator, function, args, kwargs)
+                    self.keep(variant, outdated)
+                return variant, evaluator.heap.inputs.examples, journal.objects
             except Restart:
                 pass
             except Bailout as bailout:
                 mode = _stricter(mode, _next_mode(mode, None, bailout), bailout)
             except _Doubtful:
                 mode = mode._replace(guarded=True)
+            finally:
+                hints.publish()
         raise TraceError("cannot trace this function", cause="its capture keeps starting again")
 
     def _trace(
@@ -275,7 +226,6 @@ class Captures:
             guards=prologue.guards,
             notes=evaluator.notes,
             writes=any(heap.written()) or bool(heap.inputs.written()),
-            first_call=(heap.inputs.examples, evaluator.journal.objects),
             is_reusable=is_reusable,
             raises=raises,
             called=evaluator.called,
@@ -286,22 +236,6 @@ class Captures:
         elif raises is not None and evaluator.is_preparing:
             raise Deferred
         return variant
-
-
-_all_captures: weakref.WeakSet[Captures] = weakref.WeakSet()
-
-
-def _forget_callers_of(kind: Hashable) -> None:
-    for captures in list(_all_captures):
-        captures.forget_callers_of(kind)
-
-
-attached.WATCHERS.append(_forget_callers_of)
-
-
-def leave_quick_paths() -> None:
-    for captures in list(_all_captures):
-        captures.quickest = None
 
 
 def _differentiated_values(evaluator: Evaluator) -> list[Atom]:

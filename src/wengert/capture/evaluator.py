@@ -23,9 +23,9 @@ from wengert.capture.bytecode import MISSING
 from wengert.capture.frames import RESULT, Frame, frame_for
 from wengert.capture.generators import Generator
 from wengert.capture.heap import Outside, constant_array
+from wengert.capture.hints import Hints
 from wengert.capture.instructions import HANDLERS
 from wengert.capture.journal import Journal
-from wengert.capture.regions import Hints
 from wengert.capture.session import Mode, Session
 from wengert.errors import Location, TraceError
 from wengert.ir import Atom, current

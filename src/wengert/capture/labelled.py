@@ -7,7 +7,6 @@ and has no derivative.
 from __future__ import annotations
 
 import operator
-import sys
 import types
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -45,9 +44,9 @@ _REFUSALS = (Unsupported, TypeError, ValueError, LookupError, AttributeError)
 
 
 def is_involved(ev: Evaluator, function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> bool:
-    if "pandas" not in sys.modules:
+    if (pd := pandas()) is None:
         return False
-    is_class = function is pandas().Series or function is pandas().DataFrame
+    is_class = function is pd.Series or function is pd.DataFrame
     return is_class or any(map(is_pandas, arguments_in(ev, [*args, *kwargs.values()])))
 
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import sys
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
@@ -19,7 +18,7 @@ Recipe = tuple[Callable[..., Any], tuple[Any, ...]]
 
 def is_table(x: Any) -> bool:
     """A subclass is not one: it may have changed anything."""
-    return "pandas" in sys.modules and kinds.type_of(x) in (pandas().Series, pandas().DataFrame)
+    return (pd := pandas()) is not None and kinds.type_of(x) in (pd.Series, pd.DataFrame)
 
 
 @dataclass(frozen=True, eq=False)

@@ -16,7 +16,6 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from wengert.capture import kinds
-from wengert.capture.quiet import quietly
 from wengert.ir import Const
 from wengert.library import numpy_matrix, registry
 from wengert.library.arithmetic import IN_PLACE, UFUNCS
@@ -25,6 +24,7 @@ from wengert.library.numpy_matrix import NumpyMatrix, as_matrix, in_class, plain
 from wengert.library.operands import as_array
 from wengert.library.tracer import Unsupported
 from wengert.library.values import Array, Method, Scalar, attribute_of, concrete
+from wengert.warning_filters import quietly
 
 if TYPE_CHECKING:
     from wengert.capture.evaluator import Evaluator

@@ -26,7 +26,6 @@ from wengert.capture.draws import REPARAMETERISED
 from wengert.capture.export import Exporter
 from wengert.capture.journal import Place, current_journal
 from wengert.capture.outcomes import HANDLE, Outcome, Shape, arrays_in, describe
-from wengert.capture.quiet import quietly
 from wengert.capture.regions import CannotStage, Deferred
 from wengert.capture.slots import same_contents, snapshot
 from wengert.errors import TraceError
@@ -37,6 +36,7 @@ from wengert.library.values import Array, Method, Scalar
 from wengert.library.views import typical
 from wengert.primitives import elementwise as el
 from wengert.primitives.effects import Check, Opaque, Remedy
+from wengert.warning_filters import quietly
 
 if TYPE_CHECKING:
     from wengert.capture.evaluator import Evaluator

@@ -7,13 +7,11 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterator
-from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from wengert.errors import Location
 from wengert.ir import ArrayType, Atom, Extent, Scope
 from wengert.library.views import Storage
-from wengert.transforms.tapes import DEFAULT_BUDGET
 
 
 class Site(NamedTuple):
@@ -37,36 +35,6 @@ class Restart(BaseException):
 
 class Deferred(BaseException):
     """Preparing cannot go on without causing an effect. The first call will finish it."""
-
-
-@dataclass
-class Hints:
-    """What captures of one function have learned, for the next ones."""
-
-    failures: dict[Site, tuple[int, str]] = field(default_factory=dict)
-    changing: set[str] = field(default_factory=set)  # Numbers from outside that must be inputs.
-    memory: int = DEFAULT_BUDGET  # Bytes of tape, past which a loop keeps checkpoints.
-    exact_types: bool = False  # Never let a Python number stand in for a wider type.
-    overlapping: bool = False  # Arrays from outside share memory, and one of them is written.
-    escapes: bool = False  # Compiled code gets hold of Python objects that the function uses.
-    shares: bool = False  # That is because a library's object holds an array that is written.
-    changes_tables: bool = False  # pandas objects must be real, and be read at run time.
-    escapes_at: Location | None = None
-    appended: dict[Site, int] = field(default_factory=dict)  # By loops with no known bound.
-    room: dict[Hashable, int] = field(default_factory=dict)  # For tables that have filled up.
-    numbers_seen: dict[str, set[Any]] = field(default_factory=dict)
-
-    def note_number(self, path: str, value: Any) -> None:
-        if path not in self.changing:
-            self.numbers_seen.setdefault(path, set()).add(value)
-            if len(self.numbers_seen[path]) > 2:
-                self.changing.add(path)
-
-    def fail(self, site: Site, reason: str) -> None:
-        self.failures[site] = (self.failed(site) + 1, reason)
-
-    def failed(self, site: Site) -> int:
-        return self.failures.get(site, (0, ""))[0]
 
 
 class Slot:

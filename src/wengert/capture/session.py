@@ -7,9 +7,10 @@ from contextlib import contextmanager
 from typing import Any, NamedTuple, NoReturn
 
 from wengert.capture.heap import Heap
+from wengert.capture.hints import Hints
 from wengert.capture.journal import Journal
 from wengert.capture.lazy import Values
-from wengert.capture.regions import CannotStage, Hints, Region, Restart, Site, shares_integers
+from wengert.capture.regions import CannotStage, Region, Restart, Site, shares_integers
 from wengert.errors import TraceError
 from wengert.ir import Atom, Const, Extent, Op, Scope, Var, current
 from wengert.library.values import pin

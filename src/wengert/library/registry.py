@@ -14,6 +14,7 @@ from typing import Any, TypeVar
 from wengert.errors import TraceError
 from wengert.library.tracer import Unsupported, tracer
 from wengert.locks import LOADING
+from wengert.optional import await_imports
 
 Rule = TypeVar("Rule", bound=Callable[..., Any])
 
@@ -65,6 +66,7 @@ def after_import(module: str, load: Callable[[], object] | str) -> None:
 
 def load_ready() -> None:
     while ready := [entry for entry in _LATE if entry[0] in sys.modules]:
+        await_imports(ready[0][0].partition(".")[0])
         with LOADING:
             if ready[0] in _LATE:
                 _load(*ready[0])

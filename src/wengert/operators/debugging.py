@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from wengert.backends import nan_finder
-from wengert.capture.driver import leave_quick_paths
+from wengert.capture.variants import leave_quick_paths
 
 
 @contextmanager

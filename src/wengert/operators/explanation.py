@@ -3,7 +3,7 @@
 import types
 from typing import Any
 
-from wengert.capture.driver import Variant
+from wengert.capture.variants import Variant
 from wengert.errors import Location
 from wengert.ir import Const, Op, walk
 from wengert.ir.printer import format_program

@@ -16,12 +16,13 @@ from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 
-from wengert.capture import attached, calls, kinds
+from wengert.capture import attached, calls, kinds, variants
 from wengert.capture.evaluator import Evaluator
+from wengert.capture.hints import Hints
 from wengert.capture.journal import Place
 from wengert.capture.lazy import NeedsPlaceholder
 from wengert.capture.opaque import label_of, refusal_for
-from wengert.capture.regions import CannotStage, Deferred, Hints, Restart, Site
+from wengert.capture.regions import CannotStage, Deferred, Restart, Site
 from wengert.errors import TraceError
 from wengert.ir import Atom, Effect, Op, current
 from wengert.library.families import family_of
@@ -102,7 +103,7 @@ class Evaluation(NamedTuple):
 
     def site(self, finding: str) -> Site:
         """Where the hints keep a finding. Programs are dropped by it too, when it is made."""
-        place = finding, attached.key_of(self.function), id(self.ev.hints)
+        place = finding, attached.key_of(self.function), id(self.ev.hints.original)
         self.ev.called.add(site := Site("function", place, None))
         return site
 
@@ -228,8 +229,8 @@ class Evaluation(NamedTuple):
 def _conclude(hints: Hints, site: Site) -> None:
     """Programs that call one function in different ways cannot replay each other's journals."""
     hints.fail(site, "")
-    for watcher in attached.WATCHERS:
-        watcher(site)
+    hints.publish()
+    variants.drop_callers_of(site)
 
 
 def _pins_a_number(op: Op) -> bool:

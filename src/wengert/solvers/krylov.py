@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import warnings
 from collections.abc import Callable
 from functools import partial, reduce
 from typing import Any
@@ -26,6 +25,7 @@ from wengert.solvers.linear_operators import LinearMap, Operand, length
 from wengert.solvers.programs import DOUBLE, Emitter
 from wengert.solvers.refinement import Method
 from wengert.solvers.results import zeros
+from wengert.warning_filters import filtered
 
 _METHODS = {"cg": "cg", "minres": "minres"}
 _METHODS |= dict.fromkeys(("bicgstab", "bicg", "cgs", "qmr", "tfqmr"), "bicgstab")
@@ -139,8 +139,7 @@ class _Outcome(tuple[Any, int, int]):
                 if k + 1 == stop:
                     raise StopIteration
 
-            with contextlib.suppress(StopIteration), warnings.catch_warnings():
-                warnings.simplefilter("ignore")
+            with contextlib.suppress(StopIteration), filtered("ignore"):
                 self.solve(callback=keep)
         return self.kept[first]
 

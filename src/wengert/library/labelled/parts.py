@@ -1,6 +1,5 @@
 """A Series and a DataFrame as their values and labels, and the ways to make them."""
 
-import sys
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -10,10 +9,12 @@ import numpy as np
 from wengert.library.operands import as_array, atom, fixed_extent, same_length
 from wengert.library.tracer import Unsupported
 from wengert.library.values import Array, concrete, new_array
+from wengert.optional import imported
 
 
 def pandas() -> Any:
-    return sys.modules["pandas"]
+    """None unless the user has imported it."""
+    return imported("pandas")
 
 
 def copies_on_write() -> bool:

@@ -1,6 +1,5 @@
 """Asking SciPy what its versions differ in: the options they take, dtypes and memory orders."""
 
-import warnings
 from collections.abc import Callable
 from typing import Any
 
@@ -8,6 +7,7 @@ import numpy as np
 
 from wengert.ir import Atom
 from wengert.library.values import new_array
+from wengert.warning_filters import filtered
 
 
 def trial_of(function: Callable[..., Any], *operands: Atom, **options: Any) -> Any:
@@ -18,7 +18,7 @@ def trial_of(function: Callable[..., Any], *operands: Atom, **options: Any) -> A
         shape = (2,) * max(x.ndim, 1)
         return np.array(np.broadcast_to(matrix if x.ndim > 1 else 1, shape), x.dtype, order="C")
 
-    with warnings.catch_warnings(action="ignore"):
+    with filtered("ignore"):
         return function(*map(small, operands), **options)
 
 

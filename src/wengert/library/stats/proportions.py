@@ -1,6 +1,5 @@
 """The Dirichlet and multinomial distributions."""
 
-import warnings
 from typing import Any
 
 import numpy as np
@@ -19,6 +18,7 @@ from wengert.library.stats.arguments import (
 )
 from wengert.library.stats.factors import Product, power
 from wengert.library.stats.multivariate import stand_in
+from wengert.warning_filters import filtered
 
 _DIRICHLET: Any = type(scipy.stats.dirichlet)
 _MULTINOMIAL: Any = type(scipy.stats.multinomial)
@@ -70,7 +70,7 @@ def _dirichlet_pdf(dist: Any, x: Any, alpha: Any) -> Any:
 
 def _last_is_replaced() -> bool:
     """Older versions of SciPy complete probabilities whose sum is not 1. Newer ones give NaN."""
-    with warnings.catch_warnings(action="ignore"):
+    with filtered("ignore"):
         return not np.isnan(scipy.stats.multinomial.pmf([1, 0], 1, [0.5, 0.25]))
 
 

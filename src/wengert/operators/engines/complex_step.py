@@ -6,7 +6,6 @@ combination, with a finite difference.
 
 from __future__ import annotations
 
-import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -19,6 +18,7 @@ from wengert.operators.engines.differences import FiniteDifferences
 from wengert.operators.engines.problems import Problem
 from wengert.operators.engines.spaces import Leaf
 from wengert.operators.engines.stencils import Estimate, Vector
+from wengert.warning_filters import filtered
 
 _COMPLEX = np.dtype(np.complex128)
 _STEP = 2.0**-100
@@ -55,8 +55,7 @@ class ComplexStep(FiniteDifferences):
         problem.refill(self.contents)
         buffers = [x for x in problem.buffers if self.has_complex_buffers and x.dtype.kind == "f"]
         try:
-            with warnings.catch_warnings():
-                warnings.simplefilter("error", np.exceptions.ComplexWarning)
+            with filtered("error", np.exceptions.ComplexWarning):
                 result = self.call(problem, point, {id(x): x.astype(_COMPLEX) for x in buffers})
         except (np.exceptions.ComplexWarning, TypeError, ValueError) as error:
             if self.has_complex_buffers or not problem.buffers:

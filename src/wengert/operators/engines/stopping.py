@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import copy
-import sys
 from collections.abc import Callable
 from contextvars import ContextVar
 from typing import Any
@@ -11,15 +10,16 @@ from typing import Any
 import numpy as np
 
 from wengert.errors import TraceError
+from wengert.optional import imported
 
 _hold: ContextVar[Callable[[Any], Any] | None] = ContextVar("hold", default=None)
 
 
 def stopped(leaf: Any) -> Any:
     """A constant for JAX, for PyTorch, and for any differences that are being taken."""
-    if (torch := sys.modules.get("torch")) and torch.is_tensor(leaf):
+    if (torch := imported("torch")) and torch.is_tensor(leaf):
         return leaf.detach().clone()
-    if (jax := sys.modules.get("jax")) and isinstance(leaf, jax.Array):
+    if (jax := imported("jax")) and isinstance(leaf, jax.Array):
         return jax.lax.stop_gradient(leaf)
     hold = _hold.get()
     return hold(leaf) if hold else leaf

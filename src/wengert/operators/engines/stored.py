@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
-import sys
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from wengert.optional import imported
+
 
 def is_sparse(value: Any) -> bool:
-    module = sys.modules.get("scipy.sparse")
+    module = imported("scipy.sparse")
     return module is not None and bool(module.issparse(value))
 
 
