@@ -71,7 +71,8 @@ class Shelf:
 
     def prefer(self, variant: Variant) -> None:
         """Try it first next time, unless it has been dropped while it ran."""
-        if self.quickest is not variant:
+        first = next(iter(self.variants), None)
+        if first is not variant or (variant.quick and not self.quickest):
             with _lock:
                 self._arrange(sorted(self.variants, key=lambda v: v is not variant))
 
