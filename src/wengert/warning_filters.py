@@ -5,6 +5,7 @@ other's filters, and may leave them in force for good.
 """
 
 import contextlib
+import re
 import sys
 import threading
 import warnings
@@ -22,6 +23,10 @@ class _Pattern(threading.local):
     """
 
     match: Callable[[str], object] = frozenset[str]().__contains__
+    pattern = ""  # scikit-learn reads and pickles the filters, to give them to its workers.
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return re.compile, (self.pattern,)
 
 
 class _NeverIssued(Warning):

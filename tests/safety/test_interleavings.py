@@ -1,5 +1,6 @@
 """What one thread does to wengert's shared state, while another is in the middle of a call."""
 
+import pickle
 import threading
 import warnings
 from concurrent.futures import ThreadPoolExecutor
@@ -131,3 +132,14 @@ def test_the_complex_step_sees_a_warning_that_was_shown_before():
         with pytest.raises(wg.TraceError, match="does not carry complex numbers"):
             wg.grad(f, engine="complex_step")(X)
     assert len(shown) == 1
+
+
+@pytest.mark.parametrize("send", [list, lambda filters: pickle.loads(pickle.dumps(filters))])
+def test_a_library_may_hand_the_filters_to_its_workers(send):
+    def f(x):
+        action, message, category, *_ = send(warnings.filters[:1])[0]
+        with warnings.catch_warnings():
+            warnings.filterwarnings(action, message.pattern if message else "", category)
+            return np.sum(x * x)
+
+    assert_allclose(wg.grad(f, engine="complex_step")(X), 2 * X)
